@@ -1,0 +1,1 @@
+"""RabbitMQ's extensions to the protocol, and Leveret's own."""
