@@ -1,0 +1,1 @@
+"""Client libraries, old and new, used as applications use them."""
