@@ -24,7 +24,7 @@ def test_an_unused_queue_goes_without_dead_lettering_its_messages(client):
 
     await_expiry()
 
-    assert not client.has_queue(queue)
+    client.wait_until(lambda: not client.has_queue(queue), "the name to be free")
     assert client.count(dead) == 0
 
 

@@ -20,6 +20,8 @@ def read(client, stream, offset=None, prefetch=100):
 
 
 def oldest(client, stream):
+    # RabbitMQ drops a reader that starts while retention is removing a segment.
+    client.let_pass(200)
     reader = client.another_channel()
     message = read(reader, stream, "first", prefetch=1).next()
     reader.channel.close()

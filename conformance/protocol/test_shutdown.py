@@ -2,7 +2,6 @@ import signal
 from contextlib import closing
 
 import pytest
-from pika.spec import Connection
 
 from conformance.support import processes
 from conformance.support.rules import spec
@@ -28,5 +27,4 @@ def test_a_stopping_broker_tells_its_clients_and_exits_cleanly(server, stop):
         server.process.send_signal(stop)
 
         wire.expect_connection_error(320, None)
-        wire.send(Connection.CloseOk(), channel=0)
     assert server.process.wait(processes.STOP_SECONDS) == 0
