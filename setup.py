@@ -1,0 +1,66 @@
+"""Compiles the message path with mypyc. Without a C compiler, the same source runs interpreted."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from setuptools import Distribution, setup
+from setuptools.errors import CCompilerError, ExecError, PlatformError
+
+SOURCE = Path("broker/leveret")
+COMPILED_PACKAGES = ("wire", "storage", "routing", "queues", "vhost", "connections")
+# No message passes through these, and compiling takes time.
+INTERPRETED = {
+    "wire": {"errors", "methods"},
+    "storage": {"catalog", "data_folder", "disk", "errors", "ports", "repair", "scan", "segments"},
+    "queues": {"arguments", "stream_offset"},
+    "vhost": {"checks", "lifecycle", "restore", "stored"},
+    "connections": {"handshake", "topology_methods"},
+}
+
+
+def can_compile() -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        from setuptools import Extension
+
+        source = Path(scratch, "probe.c")
+        source.write_text("#include <Python.h>\nPyObject *PyInit_probe(void) { return NULL; }\n")
+        probe = Distribution({"ext_modules": [Extension("probe", [str(source)])]})
+        build = probe.get_command_obj("build_ext")
+        build.build_lib = build.build_temp = scratch
+        try:
+            probe.run_command("build_ext")
+        except (CCompilerError, ExecError, PlatformError, OSError) as error:
+            print(f"Installing Leveret interpreted, which is slower: {error}", file=sys.stderr)
+            return False
+    return True
+
+
+def extensions() -> list:
+    # An editable install would leave modules in the source tree, to shadow later edits.
+    wanted = {"bdist_wheel", "build", "build_ext"} & set(sys.argv)
+    if not wanted or os.environ.get("LEVERET_COMPILE") == "0" or not can_compile():
+        return []
+    from mypyc.build import mypycify
+
+    modules = [SOURCE / "scheduling.py"] + [
+        path
+        for package in COMPILED_PACKAGES
+        for path in sorted((SOURCE / package).glob("*.py"))
+        if path.stem not in {"__init__", *INTERPRETED.get(package, ())}
+    ]
+    compiled = mypycify(
+        ["--config-file=", "--follow-imports=silent", *map(str, modules)],
+        group_name="leveret.core",
+        opt_level="2",
+        debug_level="0",
+    )
+    if sys.platform == "linux":
+        for extension in compiled:
+            # Lets calls between compiled functions be direct, and inlined.
+            extension.extra_compile_args += ["-fno-semantic-interposition", "-fvisibility=hidden"]
+    return compiled
+
+
+setup(ext_modules=extensions())
