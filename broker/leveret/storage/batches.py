@@ -1,0 +1,76 @@
+"""The batch: the unit in which a log is written, synced and checked."""
+
+import struct
+import zlib
+from typing import Final, NamedTuple
+
+FORMAT_VERSION: Final = 1
+
+LAST_IN_SEGMENT: Final = 1
+CLEAN_STOP: Final = 2
+
+_FIELDS: Final = struct.Struct("<8sQQQQHHI")
+_CHECKSUM: Final = struct.Struct("<I")
+HEADER_SIZE: Final = 52
+
+
+class Header(NamedTuple):
+    log_id: bytes
+    # Only one batch is written at a time, so this also says that all before it was synced. It
+    # differs for each use of a recycled file, which keeps old batches from passing as new.
+    position: int
+    length: int  # of the records that follow
+    floor: int  # the log must hold everything from here on
+    last_crash: int  # messages stored before this position may have been delivered
+    version: int
+    flags: int
+    checksum: int  # of the records
+
+    def end(self) -> int:
+        return self.position + HEADER_SIZE + self.length
+
+
+def pack_batch(
+    log_id: bytes, position: int, floor: int, last_crash: int, flags: int, records: list[bytes]
+) -> bytes:
+    length = checksum = 0
+    for chunk in records:
+        length += len(chunk)
+        checksum = zlib.crc32(chunk, checksum)
+    fields = _FIELDS.pack(
+        log_id, position, length, floor, last_crash, FORMAT_VERSION, flags, checksum
+    )
+    return b"".join([fields, _CHECKSUM.pack(zlib.crc32(fields)), *records])
+
+
+def read_header(data: bytes, at: int, position: int) -> Header | None:
+    """The header at `data[at:]`, if it is intact and was written for that position."""
+    raw = data[at : at + HEADER_SIZE]
+    if len(raw) < HEADER_SIZE or not _checks_out(raw):
+        return None
+    header = Header(*_FIELDS.unpack_from(raw))
+    return header if header.position == position else None
+
+
+def was_begun(data: bytes, at: int, position: int) -> bool:
+    """Whether `data[at:]` is what is left of a batch, rather than unused space."""
+    raw, expected = data[at : at + HEADER_SIZE], position.to_bytes(8, "little")
+    if not any(raw):
+        return False
+    return raw[8:16] == expected or _checks_out(raw[:8] + expected + raw[16:])
+
+
+def is_intact(header: Header, data: bytes, at: int) -> bool:
+    records = memoryview(data)[at + HEADER_SIZE : at + HEADER_SIZE + header.length]
+    return len(records) == header.length and zlib.crc32(records) == header.checksum
+
+
+def find_header(data: bytes, at: int, segment: int, log_id: bytes) -> int:
+    """The offset of the next intact header in a segment, from `at` on, or -1."""
+    while (at := data.find(log_id, at)) >= 0 and read_header(data, at, segment + at) is None:
+        at += 1
+    return at
+
+
+def _checks_out(raw: bytes) -> bool:
+    return _CHECKSUM.pack(zlib.crc32(raw[: _FIELDS.size])) == raw[_FIELDS.size :]

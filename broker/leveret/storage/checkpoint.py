@@ -1,0 +1,141 @@
+"""A summary of a store that spares start-up most of the journal. It is only ever a cache.
+
+It is taken in slices while the store keeps changing. That is sound because replay starts from
+where the journal stood before the first slice, and applying a record twice changes nothing.
+"""
+
+import struct
+import zlib
+from functools import partial
+from typing import Final, NamedTuple
+
+from librt.strings import BytesWriter, write_i64_le
+from mypy_extensions import i64
+
+from leveret.scheduling import NEXT_TURN, UNTIL_WOKEN, Steps, Task
+from leveret.storage import records
+from leveret.storage.backlog import PRIORITY_BITS, PRIORITY_MASK
+from leveret.storage.batches import HEADER_SIZE
+from leveret.storage.contents import Contents
+from leveret.storage.page import Page
+from leveret.storage.pager import PAGE_WORK
+from leveret.storage.segments import write_whole
+
+FILE_NAME: Final = "checkpoint"
+
+_VERSION: Final = 1
+_HEAD: Final = struct.Struct("=I8sQQ")  # in native order, as the index's pages are
+_PAGE: Final = 0  # a kind of record that only checkpoints have
+_PAGE_WORDS: Final = 13
+
+
+class Checkpoint(NamedTuple):
+    replay_from: int
+    covers: int  # the journal was synced this far
+    entries: bytes
+
+
+def take_checkpoint(contents: Contents, task: Task) -> Steps:
+    journal, scheduler = contents.journal, contents.scheduler
+    replay_from: int = journal.batch_start
+    out = BytesWriter()
+    for key in list(contents.definitions.entries):
+        definition = contents.definitions.entries.get(key)
+        if definition is not None:
+            records.write_definition(out, key, definition.value)
+            write_i64_le(out, definition.location)
+        if not scheduler.spend(1):
+            yield NEXT_TURN
+    for page in contents.pages():
+        if page.stored and not page.dropped:
+            scheduler.spend(PAGE_WORK if page.resident else 1)
+            contents.pager.save(page)
+            _write_page(out, page)
+        if not scheduler.spend(1):
+            yield NEXT_TURN
+        if contents.index.is_congested():
+            yield from contents.index.flush(task)
+    if contents.index.end() > contents.index.written + HEADER_SIZE:
+        yield from contents.index.flush(task)
+    yield from journal.flush(task)
+    data = _HEAD.pack(_VERSION, journal.log_id, replay_from, journal.written) + out.getvalue()
+    data += zlib.crc32(data).to_bytes(4, "little")
+    yield from contents.io.wait_for(
+        partial(write_whole, contents.folder, FILE_NAME, data), task, []
+    )
+    contents.checkpointed = replay_from
+
+
+def _write_page(out: BytesWriter, page: Page) -> None:
+    out.append(_PAGE)
+    for number in (
+        page.lane,
+        page.first,
+        page.length,
+        page.saved_at,
+        page.saved_size,
+        page.stored,
+        page.ready,
+        page.ready_bytes,
+        page.journal_bytes,
+        page.oldest_journaled,
+        page.deadline,
+        i64(page.held > 0 or page.stored < page.live),
+        i64(len(page.survivors)),
+    ):
+        write_i64_le(out, number)
+    out.write(page.survivors)
+
+
+def parse_checkpoint(data: bytes, log_id: bytes) -> Checkpoint | None:
+    """None if it is missing, damaged, or not this journal's."""
+    if len(data) < _HEAD.size + 4 or zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
+        return None
+    version, owner, replay_from, covers = _HEAD.unpack_from(data)
+    if version != _VERSION or owner != log_id:
+        return None
+    return Checkpoint(replay_from, covers, data[_HEAD.size : -4])
+
+
+def restore_checkpoint(contents: Contents, checkpoint: Checkpoint, task: Task) -> Steps:
+    data = checkpoint.entries
+    to_load: list[tuple[Page, bool]] = []
+    at = 0
+    while at < len(data):
+        if data[at] == _PAGE:
+            page = _read_page(contents, data, at)
+            to_load.append((page, bool(records.word(data, at, 11))))
+            at += 1 + 8 * _PAGE_WORDS + len(page.survivors)
+        else:
+            key, value = records.read_definition(data, at)
+            at += records.definition_size(key, value) + 8
+            contents.definitions.apply(key, value, int.from_bytes(data[at - 8 : at], "little"))
+    for page, needs_recount in to_load:
+        if needs_recount or page.is_tail:
+            while not contents.pager.load(page, task):
+                yield UNTIL_WOKEN
+            page.keep_only_stored()
+            if not contents.scheduler.spend(PAGE_WORK):
+                yield NEXT_TURN
+    contents.checkpointed = checkpoint.replay_from
+
+
+def _read_page(contents: Contents, data: bytes, at: i64) -> Page:
+    lane_id, first = records.word(data, at, 0), records.word(data, at, 1)
+    backlog = contents.backlog(lane_id >> PRIORITY_BITS)
+    lane = backlog.lane(lane_id & PRIORITY_MASK, first)
+    page = backlog.add_page(lane, first) if lane.tail.live else lane.tail
+    page.resident = page.changed = False
+    page.length = records.word(data, at, 2)
+    page.saved_at = records.word(data, at, 3)
+    page.saved_size = records.word(data, at, 4)
+    page.live = page.stored = records.word(data, at, 5)
+    page.ready = records.word(data, at, 6)
+    page.ready_bytes = records.word(data, at, 7)
+    page.journal_bytes = records.word(data, at, 8)
+    page.oldest_journaled = records.word(data, at, 9)
+    page.deadline = records.word(data, at, 10)
+    survivors_at = at + 1 + 8 * _PAGE_WORDS
+    page.survivors = data[survivors_at : survivors_at + records.word(data, at, 12)]
+    backlog.tally.add(page, 1)
+    return page

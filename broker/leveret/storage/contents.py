@@ -1,0 +1,66 @@
+"""All that a store holds, in the form that recovery builds and maintenance walks."""
+
+from typing import NamedTuple, final
+
+from leveret.storage.backlog import Backlog
+from leveret.storage.definitions import Definitions
+from leveret.storage.io import Io
+from leveret.storage.journal import Journal
+from leveret.storage.log import Log
+from leveret.storage.page import Page
+from leveret.storage.pager import Cache, Pager
+from leveret.storage.ports import Folder, Segments
+from leveret.storage.segments import SegmentFiles
+
+
+class Layout(NamedTuple):
+    """Where a store's bytes go."""
+
+    log_id: bytes
+    journal: Segments
+    folder: Folder  # for the index, checkpoint and spill, which are local whatever the journal is
+    segment_size: int
+
+
+def local_layout(log_id: bytes, folder: Folder, segment_size: int) -> Layout:
+    journal = SegmentFiles(folder, "journal", synced=True, recycle_below=2 * segment_size)
+    return Layout(log_id, journal, folder, segment_size)
+
+
+@final
+class Contents:
+    def __init__(self, io: Io, cache: Cache, layout: Layout) -> None:
+        log_id, journal_segments, folder, segment_size = layout
+        self.io = io
+        self.scheduler = io.scheduler
+        self.folder = folder
+        self.journal = Journal(io, journal_segments, log_id, segment_size)
+        self.spill = Log(io, SegmentFiles(folder, "spill", synced=False), log_id, segment_size)
+        self.index = Log(io, SegmentFiles(folder, "index", synced=True), log_id, segment_size // 2)
+        self.pager = Pager(cache, self.journal, self.spill, self.index)
+        self.definitions = Definitions(self.journal)
+        self.backlogs: dict[int, Backlog] = {}
+        self.checkpointed = 0  # the journal position from which a restart would replay
+
+    def logs(self) -> list[Log]:
+        return [self.journal, self.spill, self.index]
+
+    def backlog(self, backlog_id: int) -> Backlog:
+        backlog = self.backlogs.get(backlog_id)
+        if backlog is None:
+            backlog = self.backlogs[backlog_id] = Backlog(backlog_id, self.pager)
+        return backlog
+
+    def forget_backlog(self, backlog_id: int) -> None:
+        backlog = self.backlogs.pop(backlog_id, None)
+        if backlog is not None:
+            backlog.release_memory()
+
+    def pages(self) -> list[Page]:
+        """The pages that hold anything. A Job that yields must check that they still do."""
+        found: list[Page] = []
+        for backlog in self.backlogs.values():
+            if backlog.tally.live:
+                for lane in backlog.lanes:
+                    found += lane.pages
+        return found

@@ -1,0 +1,72 @@
+"""The folder given as --data-dir: a catalog, and a folder for each vhost's journal."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from leveret.storage.catalog import SqliteCatalog
+from leveret.storage.contents import Layout, local_layout
+from leveret.storage.disk import DiskFolder, make_folder, sync_folder
+from leveret.storage.errors import StorageError
+
+CATALOG_FILE = "catalog.sqlite"
+_MIB = 1 << 20
+_SEGMENT_SIZE = 16 * _MIB
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._journals = path / "journals"
+        self._ballast = path / "ballast"
+        try:
+            make_folder(path)
+            if not (path / CATALOG_FILE).exists():
+                self._start_catalog()
+            self.catalog = SqliteCatalog(path / CATALOG_FILE)
+        except OSError as error:
+            raise StorageError(f"cannot use {path} for data: {error.strerror}") from None
+        # A small disk gets small segments, so that compaction has room to work.
+        self.segment_size = min(_SEGMENT_SIZE, shutil.disk_usage(path).total // 64)
+
+    def _start_catalog(self) -> None:
+        if self.journal_ids():
+            raise StorageError(f"{self.path} has journals, but its {CATALOG_FILE} is missing")
+        with contextlib.suppress(PermissionError):  # a mounted volume may belong to someone else
+            self.path.chmod(0o700)
+        (self.path / CATALOG_FILE).touch(0o600)
+        sync_folder(self.path)
+
+    def journal_ids(self) -> list[str]:
+        return [entry.name for entry in self._journals.glob("?" * 16)]
+
+    def journal_path(self, journal_id: str) -> Path:
+        return self._journals / journal_id
+
+    def create_journal(self) -> str:
+        journal_id = os.urandom(8).hex()
+        make_folder(self.journal_path(journal_id))
+        return journal_id
+
+    def remove_journal(self, journal_id: str) -> None:
+        shutil.rmtree(self.journal_path(journal_id))
+
+    def layout(self, journal_id: str) -> Layout:
+        folder = DiskFolder(self.journal_path(journal_id))
+        return local_layout(bytes.fromhex(journal_id), folder, self.segment_size)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.path).free
+
+    def keep_ballast(self) -> None:
+        """Sets aside room for consumers to drain in, should something else fill the disk."""
+        if not self._ballast.exists():
+            self._ballast.touch(0o600)
+            self._ballast.write_bytes(bytes(min(self.segment_size, 2 * _MIB)))
+
+    def drop_ballast(self) -> None:
+        self._ballast.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self.catalog.close()

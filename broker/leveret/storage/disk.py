@@ -1,0 +1,120 @@
+"""The real disk, behind the Folder port."""
+
+import os
+import sys
+from pathlib import Path
+
+from leveret.storage.ports import File
+
+_OPEN_READERS = 8
+
+
+def sync_descriptor(descriptor: int) -> None:
+    if sys.platform == "linux":
+        os.fdatasync(descriptor)
+    elif sys.platform == "darwin":
+        import fcntl
+
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # fsync stops at the drive's cache there
+    else:
+        os.fsync(descriptor)
+
+
+def sync_folder(path: Path) -> None:
+    if sys.platform != "win32":  # which cannot open a folder, and journals its entries itself
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def make_folder(path: Path) -> None:
+    """Creates a folder that only its owner can read, and that survives a crash."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(path.parent)
+
+
+class DiskFile:
+    def __init__(self, path: Path) -> None:
+        self._file = open(path, "r+b", buffering=0, opener=_create_private)  # noqa: SIM115
+        self._offset = 0
+
+    def size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
+
+    def write(self, offset: int, data: bytes) -> None:
+        # Each system call hands over the interpreter lock, so an append makes only one.
+        if offset != self._offset:
+            self._file.seek(offset)
+        self._offset = -1
+        left = memoryview(data)
+        while left:
+            left = left[self._file.write(left) :]
+        self._offset = offset + len(data)
+
+    def sync(self) -> None:
+        sync_descriptor(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _create_private(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+class DiskFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._readers: dict[str, int] = {}  # used on the event loop only
+
+    def sizes(self) -> dict[str, int]:
+        return {entry.name: entry.stat().st_size for entry in self.path.iterdir()}
+
+    def open(self, name: str) -> File:
+        return DiskFile(self.path / name)
+
+    def read(self, name: str, offset: int, size: int) -> bytes:
+        try:
+            with (self.path / name).open("rb") as file:
+                file.seek(offset)
+                return file.read(size)
+        except FileNotFoundError:
+            return b""
+
+    def read_cached(self, name: str, offset: int, size: int) -> bytes | None:
+        if sys.platform != "linux":
+            return None
+        buffer = bytearray(size)
+        try:
+            complete = os.preadv(self._reader(name), [buffer], offset, os.RWF_NOWAIT) == size
+        except OSError:  # not in the page cache, or a file system that cannot tell
+            return None
+        return bytes(buffer) if complete else None
+
+    def _reader(self, name: str) -> int:
+        if name not in self._readers:
+            if len(self._readers) >= _OPEN_READERS:
+                os.close(self._readers.pop(next(iter(self._readers))))
+            self._readers[name] = os.open(self.path / name, os.O_RDONLY)
+        return self._readers[name]
+
+    def rename(self, name: str, new_name: str) -> None:
+        (self.path / name).replace(self.path / new_name)
+
+    def remove(self, name: str) -> None:
+        (self.path / name).unlink(missing_ok=True)
+
+    def sync(self) -> None:
+        sync_folder(self.path)
+
+    def describe(self, name: str) -> str:
+        return str(self.path / name)
+
+    def close_readers(self) -> None:
+        """Lets go of the files kept open for reading, so that removed ones free their space."""
+        while self._readers:
+            os.close(self._readers.popitem()[1])

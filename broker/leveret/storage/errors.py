@@ -1,0 +1,24 @@
+class StorageError(Exception):
+    """Stored data cannot be used. The text is written for the operator."""
+
+
+class Damage(StorageError):
+    """Bytes that were once synced no longer match their checksum, or are missing."""
+
+    def __init__(self, file: str, problem: str) -> None:
+        super().__init__(f"{file} is damaged: {problem}. Stop the broker and run `leveret repair`")
+
+
+class NewerFormat(StorageError):
+    def __init__(self, file: str, found: int, known: int) -> None:
+        super().__init__(
+            f"{file} has format version {found}, and this Leveret reads up to version {known}. "
+            "Upgrade Leveret, or choose another --data-dir"
+        )
+
+
+class IndexDamage(StorageError):
+    """A file that holds no durable data is damaged. Opening the store again rebuilds it."""
+
+    def __init__(self, file: str) -> None:
+        super().__init__(f"{file} is damaged, and will be rebuilt from the journal")

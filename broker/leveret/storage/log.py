@@ -1,0 +1,170 @@
+"""An endless sequence of bytes, written in batches and dropped from the front in segments."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+
+from leveret.scheduling import UNTIL_WOKEN, Steps, Task
+from leveret.storage import batches, records
+from leveret.storage.io import Io
+from leveret.storage.message import Message
+from leveret.storage.ports import Segments
+
+_COPY_LIMIT: Final = 64 * 1024  # a larger body joins its batch on the worker's time
+_INLINE_READ_LIMIT: Final = 2 * 1024 * 1024
+
+
+class Log:
+    """Appends go to the open batch while at most one other is being written.
+
+    A batch is sealed only between tasks, so whatever one operation appends is stored whole or not
+    at all. Whatever arrives during one sync shares the next.
+    """
+
+    def __init__(self, io: Io, segments: Segments, log_id: bytes, segment_size: i64) -> None:
+        self.io = io
+        self.segments = segments
+        self.log_id = log_id
+        self.segment_size = segment_size
+        self.starts: list[int] = [0]  # of the segments; the last is the one being written
+        self.written: i64 = 0  # everything before this position is stored
+        self.batch_start: i64 = 0
+        self.floor: i64 = 0
+        self.last_crash: i64 = 0
+        self.shareable_from: i64 = 1  # records before this are on their way out
+        self.after_segment: Task | None = None
+        self.out = BytesWriter()
+        self._chunks: list[bytes] = []
+        self._chunks_size: i64 = 0
+        self._flags: i64 = 0
+        self._wanted = False
+        self._waiting_for_open: list[Task] = []
+        self._waiting_for_sealed: list[Task] = []
+        self._seal_task = Task(self._seal)
+
+    def resume(self, starts: list[int], position: i64) -> None:
+        self.starts = starts
+        self.written = self.batch_start = position
+        self.shareable_from = position + 1
+        self.floor = starts[0]
+
+    def end(self) -> i64:
+        """The position of the next record."""
+        return self.batch_start + batches.HEADER_SIZE + self._chunks_size + len(self.out)
+
+    def is_congested(self) -> bool:
+        """Whether writers should wait, because the disk is not keeping up."""
+        return self._chunks_size + len(self.out) > self.segment_size >> 2
+
+    def append_message(self, message: Message) -> i64:
+        location = self.end()
+        records.write_message_head(self.out, message, location)
+        if len(message.body) <= _COPY_LIMIT:
+            self.out.write(message.body)
+        else:
+            self._chunks_size += len(self.out) + len(message.body)
+            self._chunks += [self.out.getvalue(), message.body]
+            self.out.truncate(0)
+        self.commit()
+        return location
+
+    def commit(self) -> None:
+        """Has the open batch written as soon as the one before it is."""
+        if not self._wanted:
+            self._wanted = True
+            self.io.scheduler.soon(self._seal_task)
+
+    def is_stored(self, position: i64, waiter: Task) -> bool:
+        """Whether the byte at `position` is. If not, the waiter runs when it is."""
+        if position < self.written:
+            return True
+        if position < self.batch_start:
+            self._waiting_for_sealed.append(waiter)
+        else:
+            self._waiting_for_open.append(waiter)
+            self.commit()
+        return False
+
+    def flush(self, task: Task, flags: i64 = 0) -> Steps:
+        """For a Job: writes the open batch, even an empty one."""
+        position: int = self.batch_start
+        self._flags |= flags
+        while not self.is_stored(position, task):
+            yield UNTIL_WOKEN
+
+    def before_seal(self) -> None:
+        """A subclass's last chance to add to the batch."""
+
+    def _seal(self) -> None:
+        if not self._wanted or self.written < self.batch_start:
+            return
+        self.before_seal()
+        position, segment, flags = self.batch_start, self.starts[-1], self._flags
+        self.batch_start = self.end()
+        if self.batch_start - segment >= self.segment_size:
+            flags |= batches.LAST_IN_SEGMENT
+            self.starts.append(self.batch_start)
+        chunks = [*self._chunks, self.out.getvalue()]
+        if len(self.out) > self.segment_size >> 3:
+            self.out = BytesWriter()  # gives a burst's buffer back
+        self.out.truncate(0)
+        self._chunks, self._chunks_size, self._flags, self._wanted = [], 0, 0, False
+        self._waiting_for_sealed, self._waiting_for_open = self._waiting_for_open, []
+        job = partial(self._write, segment, position, self.floor, flags, chunks)
+        self.io.run(job, self._written)
+
+    def _write(self, segment: int, at: int, floor: int, flags: int, chunks: list[bytes]) -> None:
+        batch = batches.pack_batch(self.log_id, at, floor, self.last_crash, flags, chunks)
+        chunks.clear()
+        last = bool(flags & batches.LAST_IN_SEGMENT)
+        self.segments.append(segment, at - segment, batch, last=last)
+
+    def _written(self, _: object) -> None:
+        scheduler = self.io.scheduler
+        # With the first batch of a segment stored, the segments before it may be dropped.
+        if self.written == self.starts[-1] and self.after_segment is not None:
+            scheduler.soon(self.after_segment)
+        self.written = self.batch_start
+        if self._wanted:
+            scheduler.soon(self._seal_task)
+        for task in self._waiting_for_sealed:
+            scheduler.soon(task)
+        self._waiting_for_sealed = []
+
+    def segment_of(self, position: i64) -> i64:
+        return self.starts[max(bisect_right(self.starts, position) - 1, 0)]
+
+    def readable_end(self, position: i64) -> i64:
+        """How far a single read from `position` can reach."""
+        following = bisect_right(self.starts, position)
+        if following == len(self.starts):
+            return self.written
+        return min(self.written, self.starts[following])
+
+    def read_cached(self, position: i64, size: i64) -> bytes | None:
+        segment = self.segment_of(position)
+        if size > _INLINE_READ_LIMIT or position < segment:
+            return None
+        return self.segments.read_cached(segment, position - segment, size)
+
+    def reader(self, position: i64, size: i64) -> Callable[[], bytes]:
+        """A blocking read, for a worker."""
+        segment = self.segment_of(position)
+        if position < segment:
+            return bytes
+        return partial(self.segments.read, segment, position - segment, size)
+
+    def describe(self, position: i64) -> str:
+        return self.segments.describe(self.segment_of(position))
+
+    def drop_before(self, boundary: int, task: Task) -> Steps:
+        """For a Job: drops old segments, once all that made them obsolete is stored."""
+        self.floor = boundary
+        yield from self.flush(task)
+        while self.starts[0] < boundary:
+            yield from self.io.wait_for(partial(self.segments.drop, self.starts.pop(0)), task, [])
+        self.segments.close_readers()

@@ -1,0 +1,63 @@
+"""What storage needs from outside. Tests and other back ends supply their own."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Workers(Protocol):
+    def submit(
+        self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
+    ) -> None:
+        """Runs a blocking job elsewhere, then `done` or `failed` in a turn of the scheduler."""
+
+
+class Segments(Protocol):
+    """The bytes of one log, in segments named by the position of their first byte.
+
+    `sizes`, `append`, `read` and `drop` may block, and are called by a worker.
+    """
+
+    def sizes(self) -> dict[int, int]:
+        """The size of each segment, oldest first. It may exceed what was appended."""
+
+    def append(self, segment: int, offset: int, data: bytes, *, last: bool) -> None:
+        """Stores a batch for good. If it is its segment's `last`, the next one exists too."""
+
+    def read(self, segment: int, offset: int, size: int) -> bytes:
+        """Returns less than was asked for if the segment is shorter, or gone."""
+
+    def read_cached(self, segment: int, offset: int, size: int) -> bytes | None:
+        """Like `read`, but returns None rather than wait."""
+
+    def drop(self, segment: int) -> None: ...
+
+    def describe(self, segment: int) -> str:
+        """Names the segment for an operator."""
+
+    def close_readers(self) -> None:
+        """Lets go of whatever `read_cached` keeps open, which may pin a dropped segment."""
+
+    def close(self) -> None: ...
+
+
+class File(Protocol):
+    def size(self) -> int: ...
+    def write(self, offset: int, data: bytes) -> None: ...
+    def sync(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Folder(Protocol):
+    """A flat folder of files. Nothing survives a crash until it has been synced."""
+
+    def sizes(self) -> dict[str, int]: ...
+    def open(self, name: str) -> File: ...
+    def read(self, name: str, offset: int, size: int) -> bytes: ...
+    def read_cached(self, name: str, offset: int, size: int) -> bytes | None: ...
+    def rename(self, name: str, new_name: str) -> None: ...
+    def remove(self, name: str) -> None: ...
+    def sync(self) -> None: ...
+    def describe(self, name: str) -> str: ...
+    def close_readers(self) -> None: ...

@@ -1,0 +1,101 @@
+"""The records inside a batch. Each starts with its kind; integers are little-endian."""
+
+import zlib
+from typing import Final
+
+from librt.strings import (
+    BytesWriter,
+    read_i32_le,
+    read_i64_le,
+    write_i32_le,
+    write_i64_le,
+)
+from mypy_extensions import i32, i64
+
+from leveret.storage.message import Message
+
+MESSAGE: Final = 1  # checksum, four lengths, then address, note, properties and body
+PLACE: Final = 2  # lane, sequence number and the five words of a slot
+REMOVE: Final = 3  # lane, first sequence number and count
+DROP: Final = 4  # backlog
+DEFINE: Final = 5  # two lengths, then key and value; an empty value forgets the key
+
+MESSAGE_OVERHEAD: Final = 25
+PLACE_SIZE: Final = 57
+REMOVE_SIZE: Final = 25
+DROP_SIZE: Final = 9
+DEFINE_OVERHEAD: Final = 9
+
+
+def word(data: bytes, record_at: i64, index: i64) -> i64:
+    """One of the 64-bit fields that follow a record's kind."""
+    return read_i64_le(data, record_at + 1 + 8 * index)
+
+
+def record_size(data: bytes, at: i64) -> i64:
+    kind = data[at]
+    if kind == MESSAGE:
+        head = _length(data, at + 9) + _length(data, at + 13) + _length(data, at + 17)
+        return MESSAGE_OVERHEAD + head + _length(data, at + 21)
+    if kind == DEFINE:
+        return DEFINE_OVERHEAD + _length(data, at + 1) + _length(data, at + 5)
+    return PLACE_SIZE if kind == PLACE else REMOVE_SIZE if kind == REMOVE else DROP_SIZE
+
+
+def write_message_head(out: BytesWriter, message: Message, location: i64) -> None:
+    """Writes a message record up to its body."""
+    out.append(MESSAGE)
+    write_i64_le(out, _checksum(message, location))
+    write_i32_le(out, i32(len(message.address)))
+    write_i32_le(out, i32(len(message.note)))
+    write_i32_le(out, i32(len(message.properties)))
+    write_i32_le(out, i32(len(message.body)))
+    out.write(message.address)
+    out.write(message.note)
+    out.write(message.properties)
+
+
+def read_message(data: bytes, at: i64, size: i64, location: i64) -> Message | None:
+    """The message at `data[at:]`, or None if it is not the one that was written to `location`."""
+    if at + size > len(data) or data[at] != MESSAGE or record_size(data, at) != size:
+        return None
+    address_at = at + MESSAGE_OVERHEAD
+    note_at = address_at + _length(data, at + 9)
+    properties_at = note_at + _length(data, at + 13)
+    body_at = properties_at + _length(data, at + 17)
+    message = Message(
+        data[address_at:note_at],
+        data[properties_at:body_at],
+        data[body_at : at + size],
+        data[note_at:properties_at],
+    )
+    return message if word(data, at, 0) == _checksum(message, location) else None
+
+
+def write_definition(out: BytesWriter, key: bytes, value: bytes) -> None:
+    out.append(DEFINE)
+    write_i32_le(out, i32(len(key)))
+    write_i32_le(out, i32(len(value)))
+    out.write(key)
+    out.write(value)
+
+
+def read_definition(data: bytes, at: i64) -> tuple[bytes, bytes]:
+    key_at = at + DEFINE_OVERHEAD
+    value_at = key_at + _length(data, at + 1)
+    return data[key_at:value_at], data[value_at : value_at + _length(data, at + 5)]
+
+
+def definition_size(key: bytes, value: bytes) -> i64:
+    return DEFINE_OVERHEAD + len(key) + len(value)
+
+
+def _length(data: bytes, at: i64) -> i64:
+    return i64(read_i32_le(data, at))
+
+
+def _checksum(message: Message, location: i64) -> i64:
+    # A message is read back without its batch, so it carries a checksum of its own.
+    salt = (location + len(message.address) + (len(message.properties) << 12)) & 0xFFFFFFFF
+    head = message.address + message.note if message.note else message.address
+    return zlib.crc32(message.body, zlib.crc32(message.properties, zlib.crc32(head, salt)))

@@ -1,0 +1,117 @@
+"""Segments as files in a folder."""
+
+from leveret.storage.ports import File, Folder
+
+_SPARES = 2
+_GROWTH = 256 * 1024
+
+
+class SegmentFiles:
+    """Files named `KIND-POSITION`.
+
+    Syncing is much faster when no file has to grow. So a synced log lengthens its files ahead of
+    need, and given a `recycle_below` size it writes over dropped segments smaller than that.
+    """
+
+    def __init__(self, folder: Folder, kind: str, *, synced: bool, recycle_below: int = 0) -> None:
+        self._folder = folder
+        self._kind = kind
+        self._synced = synced
+        self._recycle_below = recycle_below
+        self._spares: list[str] = []
+        self._file: File | None = None
+        self._file_segment = -1
+        self._file_size = 0
+
+    def _name(self, segment: int) -> str:
+        return f"{self._kind}-{segment:016x}"
+
+    def sizes(self) -> dict[int, int]:
+        files = self._folder.sizes()
+        self._spares = [name for name in files if name.startswith(f"spare-{self._kind}-")]
+        found = {}
+        for name, size in sorted(files.items()):
+            kind, _, position = name.partition("-")
+            if kind == self._kind and len(position) == 16:
+                found[int(position, 16)] = size
+        return found
+
+    def append(self, segment: int, offset: int, data: bytes, *, last: bool) -> None:
+        file = self._open(segment)
+        end = offset + len(data)
+        if last:
+            self._create(segment + end)
+        elif self._synced and end > self._file_size and len(data) < _GROWTH // 4:
+            data += bytes(-end % _GROWTH)
+        file.write(offset, data)
+        self._file_size = max(self._file_size, offset + len(data))
+        if self._synced:
+            file.sync()
+
+    def _open(self, segment: int) -> File:
+        if self._file is None or segment != self._file_segment:
+            first = self._file is None
+            self.close()
+            self._file = self._folder.open(self._name(segment))
+            self._file_segment, self._file_size = segment, self._file.size()
+            if first:  # any later one was created, and synced, by `_create`
+                self._sync_folder()
+        return self._file
+
+    def _create(self, segment: int) -> None:
+        if self._spares:
+            self._folder.rename(self._spares.pop(), self._name(segment))
+        else:
+            self._folder.open(self._name(segment)).close()
+        self._sync_folder()
+
+    def read(self, segment: int, offset: int, size: int) -> bytes:
+        return self._folder.read(self._name(segment), offset, size)
+
+    def read_cached(self, segment: int, offset: int, size: int) -> bytes | None:
+        return self._folder.read_cached(self._name(segment), offset, size)
+
+    def drop(self, segment: int) -> None:
+        name = self._name(segment)
+        recycle = (
+            len(self._spares) < _SPARES
+            and self._recycle_below > 0
+            and not self._folder.read(name, self._recycle_below, 1)
+        )
+        if recycle:
+            self._folder.rename(name, f"spare-{name}")
+        else:
+            self._folder.remove(name)
+        # Segments must vanish oldest first, or a message could outlive its settlement.
+        self._sync_folder()
+        if recycle:
+            self._spares.append(f"spare-{name}")
+
+    def _sync_folder(self) -> None:
+        if self._synced:
+            self._folder.sync()
+
+    def describe(self, segment: int) -> str:
+        return self._folder.describe(self._name(segment))
+
+    def close_readers(self) -> None:
+        self._folder.close_readers()
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None
+
+
+def write_whole(folder: Folder, name: str, data: bytes) -> None:
+    """Replaces a file so that a crash leaves either the old or the new one."""
+    draft = f"{name}.new"
+    folder.remove(draft)
+    file = folder.open(draft)
+    try:
+        file.write(0, data)
+        file.sync()
+    finally:
+        file.close()
+    folder.rename(draft, name)
+    folder.sync()
