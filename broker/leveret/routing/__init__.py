@@ -1,0 +1,1 @@
+"""Exchanges and bindings: a routing key and properties go in, destinations come out."""

@@ -1,0 +1,93 @@
+"""Consistent-hash exchanges, by weighted rendezvous hashing.
+
+Each binding draws a score from the hashed value and its own destination's name, and the best one
+wins. So a change of bindings moves only the share that must move, and a restart moves nothing.
+"""
+
+import math
+import zlib
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from leveret.routing.bindings import NOWHERE, Binding, Destinations, Matcher
+from leveret.wire import properties as property_flags
+from leveret.wire.errors import PreconditionFailed
+from leveret.wire.properties import Properties
+from leveret.wire.tables import Table, as_text, comparable
+
+_PROPERTIES: Final = {
+    b"message_id": property_flags.MESSAGE_ID,
+    b"correlation_id": property_flags.CORRELATION_ID,
+    b"timestamp": property_flags.TIMESTAMP,
+}
+_MASK: Final = 0xFFFFFFFF
+
+
+@final
+class Contender:
+    def __init__(self, binding: Binding) -> None:
+        self.alone: Destinations = [binding.destination]
+        self.weight = float(binding.key)
+        self.seed = _mix(zlib.crc32(binding.destination_name.encode(), binding.to_exchange))
+
+    def score(self, hashed: i64) -> float:
+        return math.log((float(_mix(hashed ^ self.seed)) + 0.5) / (_MASK + 1)) / self.weight
+
+
+def _mix(number: i64) -> i64:
+    """Scrambles 32 bits. No product overflows, so compiled and interpreted code agree."""
+    for _ in range(3):
+        number = ((number ^ (number >> 16)) * 0x2C1B3C6D) & _MASK
+    return number
+
+
+@final
+class HashMatcher(Matcher):
+    def __init__(self, arguments: Table) -> None:
+        self._contenders: dict[Binding, Contender] = {}
+        self._header: bytes | None = None
+        self._property = 0
+        if "hash-header" in arguments and "hash-property" in arguments:
+            raise PreconditionFailed("hash-header and hash-property are mutually exclusive")
+        if "hash-header" in arguments:
+            self._header = as_text(arguments["hash-header"])
+            if self._header is None:
+                raise PreconditionFailed("hash-header must be a string")
+        if "hash-property" in arguments:
+            name = as_text(arguments["hash-property"]) or b""
+            if name not in _PROPERTIES:
+                raise PreconditionFailed(
+                    f"Unsupported property: {name.decode(errors='replace')}; "
+                    "expected message_id, correlation_id or timestamp"
+                )
+            self._property = _PROPERTIES[name]
+
+    def reads_properties(self) -> bool:
+        return self._header is not None or self._property != 0
+
+    def check(self, binding: Binding) -> None:
+        if not binding.key.encode().removeprefix(b"-").isdigit():
+            raise PreconditionFailed(f"The binding key must be an integer: '{binding.key}'")
+        if int(binding.key) <= 0:
+            raise PreconditionFailed("The binding key must be greater than 0")
+
+    def add(self, binding: Binding) -> None:
+        self._contenders[binding] = Contender(binding)
+
+    def remove(self, binding: Binding) -> None:
+        del self._contenders[binding]
+
+    def match(self, key: bytes, properties: Properties) -> Destinations:
+        if self._header is not None:
+            field = properties.header(self._header)
+            key = b"" if field is None else comparable(field)
+        elif self._property:
+            key = properties.encoded(self._property)
+        hashed = _mix(zlib.crc32(key))
+        winner, best = NOWHERE, -math.inf
+        for contender in self._contenders.values():
+            score = contender.score(hashed)
+            if score > best:
+                winner, best = contender.alone, score
+        return winner

@@ -1,0 +1,75 @@
+"""Follows a message through bound exchanges and alternates, to the queues that should get it."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from leveret.routing.bindings import Destinations
+from leveret.routing.exchange import Exchange
+from leveret.wire.properties import MAX_TTL, Properties
+from leveret.wire.tables import as_integer, as_text
+
+DELAY_HEADER: Final = "x-delay"
+
+
+def requested_delay(properties: Properties) -> i64:
+    """The milliseconds that a message asks a delayed exchange to hold it, or 0."""
+    field = properties.header(b"x-delay")
+    if field is None:
+        return 0
+    text = as_text(field)
+    delay = (
+        int(text) if text is not None and text.isdigit() and len(text) < 20 else as_integer(field)
+    )
+    return min(max(delay or 0, 0), MAX_TTL)
+
+
+@final
+class Router:
+    def __init__(self, exchanges: dict[str, Exchange]) -> None:
+        self.read_properties = False  # whether the last route depended on more than its key
+        self._exchanges = exchanges
+        self._walk: i64 = 0
+
+    def route(self, exchange: Exchange, key: bytes, properties: Properties) -> Destinations:
+        if exchange.exchange_bindings or exchange.delay_line is not None:
+            return self.route_keys(exchange, [key], properties)
+        found = exchange.matcher.match(key, properties)
+        if not found and exchange.alternate is not None:
+            return self.route_keys(exchange, [key], properties)
+        self.read_properties = exchange.matcher.reads_properties()
+        return found
+
+    def route_keys(
+        self, start: Exchange, keys: list[bytes], properties: Properties
+    ) -> Destinations:
+        self._walk += 1
+        self.read_properties = False
+        queues: dict[object, None] = {}
+        to_visit = [start]
+        while to_visit:
+            exchange = to_visit.pop()
+            if exchange.walk == self._walk:
+                continue
+            exchange.walk = self._walk
+            for destination in self._next_hops(exchange, keys, properties):
+                if isinstance(destination, Exchange):
+                    to_visit.append(destination)
+                else:
+                    queues[destination] = None
+        return list(queues)
+
+    def _next_hops(
+        self, exchange: Exchange, keys: list[bytes], properties: Properties
+    ) -> Destinations:
+        if exchange.delay_line is not None:
+            self.read_properties = True
+            if requested_delay(properties):
+                return [exchange.delay_line]
+        self.read_properties |= exchange.matcher.reads_properties()
+        hops: Destinations = []
+        for key in keys:
+            hops += exchange.matcher.match(key, properties)
+        if not hops and exchange.alternate is not None and exchange.alternate in self._exchanges:
+            hops.append(self._exchanges[exchange.alternate])
+        return hops
