@@ -1,0 +1,1 @@
+"""Queues: ready order, consumers, the delivery loop, expiry, limits and retries."""

@@ -1,0 +1,117 @@
+"""What every type of queue has, and what it needs from its vhost."""
+
+from mypy_extensions import i64
+
+from leveret.queues.consumer import Consumer
+from leveret.queues.settings import UNLIMITED, QueueSettings, QueueSpec
+from leveret.scheduling import Task
+from leveret.storage.backlog import Backlog
+from leveret.storage.message import Message
+from leveret.storage.page import Page
+from leveret.wire.errors import AccessRefused
+from leveret.wire.properties import Properties
+from leveret.wire.tables import Table
+
+
+class QueueHost:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.is_forwarding = False  # inside `dead_letter`, which must not be entered twice
+
+    def describe(self, kind: str, name: str) -> str:
+        return f"{kind} '{name}' in vhost '{self.name}'"
+
+    def dead_letter(self, queue: "Queue", message: Message, fate: i64, must_arrive: bool) -> bool:
+        """False if it `must_arrive` and cannot. Then no queue has been given it."""
+        raise NotImplementedError
+
+    def remove_unused(self, queue: "Queue") -> None:
+        raise NotImplementedError
+
+
+class Queue:
+    def __init__(
+        self, spec: QueueSpec, settings: QueueSettings, backlog: Backlog, host: QueueHost
+    ) -> None:
+        self.spec = spec
+        self.name = spec.name
+        self.settings = settings
+        self.backlog = backlog
+        self.tally = backlog.tally
+        self.host = host
+        self.scheduler = backlog.pager.scheduler
+        self.owner: dict[Queue, None] | None = None  # if exclusive: its connection's queues
+        self.journaled = spec.durable
+        self.deleted = False
+        self.consumers: dict[Consumer, None] = {}
+        self._expiry: Task | None = None
+
+    def describe(self) -> str:
+        return self.host.describe("queue", self.name)
+
+    def configure(self, settings: QueueSettings) -> None:
+        """Puts settings into effect: at first, after a restart, and when they change."""
+        self.settings = settings
+        self.touch()
+
+    def has_room(self, message: Message) -> bool:
+        return True
+
+    def enqueue(self, message: Message, properties: Properties) -> bool:
+        """False if the queue refuses it."""
+        raise NotImplementedError
+
+    def message_count(self) -> i64:
+        return self.tally.ready
+
+    def subscribe(self, consumer: Consumer, arguments: Table) -> None:
+        """Deliveries begin no sooner than the end of the turn."""
+        if self.consumers and (consumer.exclusive or next(iter(self.consumers)).exclusive):
+            raise AccessRefused(f"{self.describe()} in exclusive use")
+        self.consumers[consumer] = None
+        self.touch()
+
+    def unsubscribe(self, consumer: Consumer) -> None:
+        consumer.active = False
+        del self.consumers[consumer]
+        self.touch()
+        if self.spec.auto_delete and not self.consumers:
+            self.host.remove_unused(self)
+
+    def wake(self, consumer: Consumer) -> None:
+        """The consumer may have credit again."""
+        raise NotImplementedError
+
+    def settle(self, page: Page, slot: i64, outcome: i64) -> None:
+        raise NotImplementedError
+
+    def prepare_get(self, waiter: Task) -> bool:
+        """Whether `get` can be called now. If not, the waiter runs when it may be."""
+        raise NotImplementedError
+
+    def get(self, consumer: Consumer) -> bool:
+        """Delivers the next message, if there is one."""
+        raise NotImplementedError
+
+    def purge(self) -> i64:
+        raise NotImplementedError
+
+    def touch(self) -> None:
+        """Notes a use, which restarts the time that `x-expires` allows."""
+        if self._expiry is not None:
+            self.scheduler.cancel_timer(self._expiry)
+        if self.settings.expires != UNLIMITED and not self.consumers and not self.deleted:
+            self._expiry = self._expiry or Task(self._expire)
+            self.scheduler.by(self.scheduler.now + self.settings.expires, self._expiry)
+
+    def _expire(self) -> None:
+        self.host.remove_unused(self)
+
+    def close(self) -> None:
+        """Ends its life in this process. Its stored messages are the caller's concern."""
+        self.deleted = True
+        self.touch()
+        consumers, self.consumers = self.consumers, {}
+        for consumer in consumers:
+            consumer.active = False
+            consumer.on_queue_deleted()

@@ -1,0 +1,82 @@
+"""Finds the messages whose time has come: expired, done waiting to be retried, or done delaying.
+
+Each page knows its earliest deadline even while it is on disk. So a queue needs one timer, and
+reads only the pages that have something due.
+"""
+
+from collections.abc import Callable
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from leveret.scheduling import NEVER, Task
+from leveret.storage.backlog import Backlog
+from leveret.storage.page import Page
+from leveret.storage.pager import PAGE_WORK
+
+_PAUSE_MS: Final = 2  # between sweeps, so that messages due close together share one
+_PAGES_PER_MS: Final = 4096  # a longer backlog takes longer to look over, and so pauses longer
+
+
+@final
+class Sweep:
+    """`on_due` must move the slot's deadline or remove it, or return False and wake the task."""
+
+    def __init__(self, backlog: Backlog, on_due: Callable[[Page, i64, Task], bool]) -> None:
+        self.task = Task(self.run)
+        self._backlog = backlog
+        self._scheduler = backlog.pager.scheduler
+        self._on_due = on_due
+        self._due: list[Page] = []  # what is left of the current sweep, last first
+
+    def by(self, deadline: i64) -> None:
+        if deadline > self._scheduler.now:
+            self._scheduler.by(deadline, self.task)
+        elif not self._due:
+            self._scheduler.soon(self.task)
+
+    def is_behind(self) -> bool:
+        return self.task.queued or len(self._due) > 0 or self.task.due <= self._scheduler.now
+
+    def stop(self) -> None:
+        self._scheduler.cancel_timer(self.task)
+
+    def run(self) -> None:
+        scheduler = self._scheduler
+        if not self._due:
+            self._due = [page for page in self._backlog.pages() if page.deadline <= scheduler.now]
+            self._due.reverse()
+        while self._due:
+            if not self._sweep(self._due[-1]):
+                return
+            self._due.pop()
+        earliest: i64 = NEVER
+        pages = self._backlog.pages()
+        for page in pages:
+            earliest = min(earliest, page.deadline)
+        scheduler.cancel_timer(self.task)
+        if earliest <= scheduler.now:
+            scheduler.later(self.task)
+        else:
+            pause = _PAUSE_MS + len(pages) // _PAGES_PER_MS
+            scheduler.by(max(earliest, scheduler.now + pause), self.task)
+
+    def _sweep(self, page: Page) -> bool:
+        scheduler, on_due = self._scheduler, self._on_due
+        if page.dropped:
+            return True
+        if not self._backlog.pager.load(page, self.task):
+            return False
+        scheduler.spend(PAGE_WORK)
+        slot: i64 = 0
+        while slot < page.length and not page.dropped:
+            if page.deadline_of(slot) <= scheduler.now:
+                if not scheduler.spend(2):
+                    scheduler.later(self.task)
+                    return False
+                if not on_due(page, slot, self.task):
+                    return False
+            slot += 1
+        if not page.dropped:
+            page.refresh_bounds()
+        return True
