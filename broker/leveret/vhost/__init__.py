@@ -1,0 +1,1 @@
+"""One namespace of exchanges, queues and bindings, and the operations on them."""

@@ -1,0 +1,119 @@
+"""Messages that the broker itself sends on: dead letters, and delayed messages that are due."""
+
+import logging
+from typing import Final, cast, final
+
+from mypy_extensions import i64
+
+from leveret.queues.delay_line import DelayLine
+from leveret.queues.exits import REASONS
+from leveret.queues.queue import Queue, QueueHost
+from leveret.routing.exchange import Exchange
+from leveret.routing.router import DELAY_HEADER, Router, requested_delay
+from leveret.storage.message import Message
+from leveret.vhost import notes
+from leveret.vhost.deaths import History
+from leveret.wire.messages import exchange_of, make_address, routing_key_of
+from leveret.wire.properties import EXPIRATION, Properties
+from leveret.wire.tables import integer_field
+
+logger: Final = logging.getLogger(__name__)
+
+_WORK: Final = 8  # the budget that rewriting a message takes
+
+
+@final
+class Forwarder:
+    def __init__(self, host: QueueHost, exchanges: dict[str, Exchange], router: Router) -> None:
+        self.dead_letters = 0
+        self.lost_dead_letters = 0
+        self.lost_delayed = 0
+        self._host = host
+        self._exchanges = exchanges
+        self._router = router
+
+    def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
+        queue.scheduler.spend(_WORK)
+        letter, properties, history = _dead_letter_of(queue, message, fate)
+        routed = self._route(queue.settings.dead_letter_exchange or "", letter, properties)
+        targets = [
+            target
+            for target in routed
+            if isinstance(target, DelayLine) or not history.would_cycle(target.name.encode())
+        ]
+        if must_arrive and not (targets and all(target.has_room(letter) for target in targets)):
+            return False
+        self.dead_letters += 1
+        if not self._enqueue(targets, letter, properties):
+            self.lost_dead_letters += 1
+            cause = "they would only go round in a cycle" if routed and not targets else _NO_TAKER
+            _report(self.lost_dead_letters, f"dead letters of {queue.describe()}", cause)
+        return True
+
+    def release_delayed(self, exchange: str, message: Message) -> None:
+        # A negative delay shows that the wait is over, so no exchange delays the message again.
+        properties = Properties(message.properties)
+        properties = properties.with_header(
+            DELAY_HEADER, integer_field(-requested_delay(properties))
+        )
+        message = message.with_properties(properties.raw)
+        if not self._enqueue(self._route(exchange, message, properties), message, properties):
+            self.lost_delayed += 1
+            source = self._host.describe("exchange", exchange)
+            _report(self.lost_delayed, f"delayed messages of {source}", _NO_TAKER)
+
+    def _route(self, name: str, message: Message, properties: Properties) -> list[Queue]:
+        exchange = self._exchanges.get(name)
+        if exchange is None:
+            return []
+        keys = notes.routing_keys(message, properties)
+        return cast(list[Queue], self._router.route_keys(exchange, keys, properties))
+
+    def _enqueue(self, targets: list[Queue], message: Message, properties: Properties) -> bool:
+        """Whether any queue took it."""
+        taken = False
+        self._host.is_forwarding = True
+        try:
+            for target in targets:
+                target.scheduler.spend(1)
+                taken = target.enqueue(message, properties) or taken
+        finally:
+            self._host.is_forwarding = False
+        return taken
+
+
+_NO_TAKER: Final = "no queue takes them"
+
+
+def _report(count: int, what: str, cause: str) -> None:
+    if not count & (count - 1):  # ever more rarely
+        logger.warning("Dropping %r: %s (%d so far in this vhost)", what, cause, count)
+
+
+def _dead_letter_of(
+    queue: Queue, message: Message, fate: i64
+) -> tuple[Message, Properties, History]:
+    properties = Properties(message.properties)
+    headers = properties.headers()
+    history = History(headers, notes.was_dead_lettered(message))
+    history.record(
+        headers,
+        queue.name.encode(),
+        REASONS[fate],
+        exchange_of(message.address),
+        notes.visible_keys(message, properties),
+        queue.scheduler.now // 1000,
+        properties.text(EXPIRATION),
+    )
+    settings = queue.settings
+    if settings.dead_letter_key is None:
+        key, blind_keys = routing_key_of(message.address), notes.blind_keys(message)
+    else:
+        key, blind_keys = settings.dead_letter_key.encode(), None
+        headers.pop("CC", None)
+    if properties.has(EXPIRATION):
+        properties = properties.replace(EXPIRATION, b"")
+    properties = properties.with_headers(headers)
+    address = make_address((settings.dead_letter_exchange or "").encode(), key)
+    letter = Message(address, properties.raw, message.body, notes.write(blind_keys, True))
+    return letter, properties, history

@@ -1,0 +1,89 @@
+"""Keeps a vhost running: opens its store, and starts it afresh after the disk has failed it."""
+
+import logging
+from collections.abc import Callable
+from typing import Final
+
+from leveret.scheduling import Task
+from leveret.storage.contents import Layout
+from leveret.storage.errors import Damage, NewerFormat, StorageError
+from leveret.storage.pager import Cache
+from leveret.storage.ports import Workers
+from leveret.storage.store import Store
+from leveret.vhost.vhost import VirtualHost
+
+logger: Final = logging.getLogger(__name__)
+
+_FIRST_PAUSE_MS: Final = 250
+_LONGEST_PAUSE_MS: Final = 10_000
+
+
+class VhostRunner:
+    """`on_change` follows every start, failure and stop."""
+
+    def __init__(
+        self,
+        name: str,
+        layout: Callable[[], Layout],
+        cache: Cache,
+        workers: Workers,
+        on_change: Callable[["VhostRunner"], None],
+    ) -> None:
+        self.name = name
+        self.vhost: VirtualHost | None = None
+        self.problem: Exception | None = None
+        self.store: Store | None = None
+        self._layout = layout
+        self._cache = cache
+        self._workers = workers
+        self._on_change = on_change
+        self._stopping = False
+        self._pause = _FIRST_PAUSE_MS
+        self._restart = Task(self.start)
+
+    def start(self) -> None:
+        if not self._stopping:
+            self.store = Store(
+                self._layout(), self._cache, self._workers, self._opened, self._failed, self._closed
+            )
+
+    def stop(self) -> None:
+        """Its connections must have ended. It has stopped once `store` is None."""
+        self._stopping = True
+        self._cache.scheduler.cancel_timer(self._restart)
+        self._halt()
+        if self.store is not None:
+            self.store.close()
+
+    def _halt(self) -> None:
+        if self.vhost is not None:
+            self.vhost.halt()
+            self.vhost = None
+
+    def _opened(self, store: Store) -> None:
+        if self._stopping:
+            return
+        if self.problem is not None:
+            logger.info("Vhost %r is running again", self.name)
+        self.vhost, self.problem, self._pause = VirtualHost(self.name, store), None, _FIRST_PAUSE_MS
+        self._on_change(self)
+
+    def _failed(self, error: Exception) -> None:
+        if str(error) != str(self.problem):
+            expected = isinstance(error, OSError | StorageError)
+            logger.error(
+                "Vhost %r has stopped: %s", self.name, error, exc_info=None if expected else error
+            )
+        self.problem = error
+        vhost, self.vhost = self.vhost, None
+        self._on_change(self)
+        if vhost is not None:
+            vhost.halt()
+
+    def _closed(self) -> None:
+        self.store = None
+        if not self._stopping and not isinstance(self.problem, Damage | NewerFormat):
+            scheduler = self._cache.scheduler
+            scheduler.by(scheduler.now + self._pause, self._restart)
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE_MS)
+        self._on_change(self)

@@ -1,0 +1,42 @@
+"""A message's note: a table of what the broker remembers about it, out of any client's reach."""
+
+from leveret.storage.message import Message
+from leveret.wire import tables
+from leveret.wire.messages import routing_key_of
+from leveret.wire.properties import Properties
+
+
+def write(blind_keys: bytes | None, dead_lettered: bool) -> bytes:
+    note = {"bcc": blind_keys} if blind_keys else {}
+    if dead_lettered:
+        note["dead"] = tables.TRUE
+    return tables.join_table(note)
+
+
+def blind_keys(message: Message) -> bytes | None:
+    """The array that was its BCC header."""
+    return _read(message).get("bcc")
+
+
+def was_dead_lettered(message: Message) -> bool:
+    """If not, any x-death header is the publisher's own, and not to be trusted."""
+    return "dead" in _read(message)
+
+
+def routing_keys(message: Message, properties: Properties) -> list[bytes]:
+    return visible_keys(message, properties) + _keys_in(blind_keys(message))
+
+
+def visible_keys(message: Message, properties: Properties) -> list[bytes]:
+    copies = properties.header(b"CC") if properties.has_extra_keys else None
+    return [routing_key_of(message.address), *_keys_in(copies)]
+
+
+def _keys_in(array: bytes | None) -> list[bytes]:
+    if array is None:
+        return []
+    return [key for item in tables.as_array(array) if (key := tables.as_text(item)) is not None]
+
+
+def _read(message: Message) -> tables.Table:
+    return tables.split_table(message.note, 0, len(message.note))

@@ -1,0 +1,43 @@
+"""Rebuilds a vhost from what its store recovered."""
+
+import logging
+from typing import Final
+
+from leveret.queues.arguments import CLASSIC
+from leveret.queues.settings import QueueSpec
+from leveret.routing.bindings import Binding, binding_id
+from leveret.vhost.namespace import Namespace
+from leveret.vhost.stored import read_topology
+
+logger: Final = logging.getLogger(__name__)
+
+
+def restore(namespace: Namespace) -> None:
+    topology = read_topology(namespace.store.definitions())
+    unclaimed = dict(namespace.store.contents.backlogs)
+    for exchange, backlog_id in topology.exchanges:
+        namespace.add_exchange(exchange, backlog_id)
+        unclaimed.pop(backlog_id, None)
+    for queue, backlog_id in topology.queues:
+        namespace.add_queue(queue, backlog_id)
+        unclaimed.pop(backlog_id, None)
+    for source, to_exchange, name, key, arguments in topology.bindings:
+        destination = namespace.exchanges.get(name) if to_exchange else namespace.queues.get(name)
+        if destination is not None and source in namespace.exchanges:  # unless repair lost one
+            identity = binding_id(to_exchange, name, key, arguments)
+            namespace.add_binding(Binding(source, destination, identity, arguments))
+    for backlog_id, backlog in unclaimed.items():
+        if backlog.tally.live:
+            _adopt(namespace, backlog_id)
+        else:
+            namespace.store.contents.forget_backlog(backlog_id)
+
+
+def _adopt(namespace: Namespace, backlog_id: int) -> None:
+    """Makes a home for messages whose queue's declaration could not be repaired."""
+    name = f"recovered.{backlog_id}"
+    while name in namespace.queues:
+        name += "_"
+    queue = namespace.add_queue(QueueSpec(name, CLASSIC, True, False, {}), backlog_id)
+    namespace.save_queue(queue)
+    logger.warning("Messages of a queue whose name was lost are now in %r", queue.describe())

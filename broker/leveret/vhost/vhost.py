@@ -1,0 +1,161 @@
+"""The operations on a vhost's topology. Every interface comes through here, so rules exist once."""
+
+from typing import Final, final
+
+from leveret.queues.arguments import ARGUMENTS, CLASSIC, parse_argument, parse_arguments, text
+from leveret.queues.queue import Queue
+from leveret.queues.settings import QueueSpec
+from leveret.routing.bindings import Binding, binding_id
+from leveret.routing.exchange import Exchange, ExchangeSpec, make_matcher
+from leveret.storage.store import Store
+from leveret.vhost import checks
+from leveret.vhost.checks import clean_name
+from leveret.vhost.namespace import Namespace
+from leveret.vhost.restore import restore
+from leveret.wire.errors import AccessRefused, NotFound, PreconditionFailed, ResourceLocked
+from leveret.wire.tables import Table
+
+REPLY_QUEUE: Final = "amq.rabbitmq.reply-to"
+
+# A connection's exclusive queues. It also stands for that connection in every operation.
+Owner = dict[Queue, None]
+
+
+@final
+class VirtualHost(Namespace):
+    """A change is not safe on disk until the journal has stored `store.last_promise`."""
+
+    def __init__(self, name: str, store: Store) -> None:
+        super().__init__(name, store)
+        self.spelling = checks.Spelling()
+        self.default_queue_type = CLASSIC
+        restore(self)
+
+    def exchange(self, name: str) -> Exchange:
+        exchange = self.exchanges.get(name) or self.exchanges.get(clean_name(name))
+        if exchange is None:
+            raise NotFound(f"no {self.describe('exchange', name)}")
+        return exchange
+
+    def declare_exchange(self, spec: ExchangeSpec) -> Exchange:
+        spec = spec._replace(name=clean_name(spec.name))
+        checks.check_not_default(spec.name)
+        described = self.describe("exchange", spec.name)
+        make_matcher(spec.type, spec.arguments)
+        if checks.ALTERNATE in spec.arguments:
+            parse_argument(checks.ALTERNATE, spec.arguments[checks.ALTERNATE], text, described)
+        exchange = self.exchanges.get(spec.name)
+        if exchange is not None:
+            checks.check_same_exchange(spec, exchange.spec, described)
+            return exchange
+        checks.check_new_name("exchange", spec.name)
+        self.spelling.check(spec.arguments, checks.EXCHANGE_ARGUMENTS, described)
+        exchange = self.add_exchange(spec)
+        self.save_exchange(exchange)
+        return exchange
+
+    def delete_exchange(self, name: str, if_unused: bool) -> None:
+        name = clean_name(name)
+        checks.check_not_default(name)
+        if name.startswith("amq."):
+            raise AccessRefused(f"deletion of system {self.describe('exchange', name)} not allowed")
+        exchange = self.exchanges.get(name)
+        if exchange is None:
+            return
+        if if_unused and exchange.bindings:
+            raise PreconditionFailed(f"{self.describe('exchange', name)} in use")
+        self.remove_exchange(exchange)
+
+    def queue(self, name: str, owner: Owner | None) -> Queue:
+        """An owner of None is an operator, whom exclusive queues are not closed to."""
+        queue = self.queues.get(name) or self.queues.get(clean_name(name))
+        if queue is None:
+            raise NotFound(f"no {self.describe('queue', name)}")
+        if owner is not None and queue.owner is not None and queue.owner is not owner:
+            raise _locked(queue)
+        return queue
+
+    def declare_queue(
+        self, name: str, durable: bool, auto_delete: bool, arguments: Table, owner: Owner | None
+    ) -> Queue:
+        """With an owner, the queue is exclusive to it. With no name, it is given one."""
+        given = clean_name(name)
+        name = given or checks.generated_name("amq.gen-")
+        described = self.describe("queue", name)
+        can_be_any_type = bool(given) and durable and not auto_delete and owner is None
+        default_type = self.default_queue_type if can_be_any_type else CLASSIC
+        queue_type: str = parse_arguments(arguments, described).get("x-queue-type", default_type)
+        spec = QueueSpec(name, queue_type, durable, auto_delete, arguments)
+        queue = self.queues.get(name)
+        if queue is not None:
+            if queue.owner is not owner:
+                raise _locked(queue)
+            checks.check_same_queue(spec, queue.spec, described)
+            queue.touch()
+            return queue
+        checks.check_new_name("queue", given)
+        if not given and queue_type != CLASSIC:
+            raise PreconditionFailed(f"Cannot declare a server-named queue for type {queue_type}")
+        checks.check_new_queue(spec, owner is not None, described)
+        self.spelling.check(arguments, ARGUMENTS, described)
+        queue = self.add_queue(spec)
+        if owner is not None:
+            queue.owner, queue.journaled = owner, False
+            owner[queue] = None
+        self.save_queue(queue)
+        return queue
+
+    def open_reply_queue(self) -> Queue:
+        """For direct reply-to: a queue that is not listed, and goes with its one consumer."""
+        name = checks.generated_name(f"{REPLY_QUEUE}.")
+        return self.add_queue(QueueSpec(name, CLASSIC, False, True, {}), listed=False)
+
+    def delete_queue(self, name: str, if_unused: bool, if_empty: bool, owner: Owner | None) -> int:
+        if clean_name(name) not in self.queues:
+            return 0
+        queue = self.queue(name, owner)
+        count: int = queue.message_count()
+        if if_unused and queue.consumers:
+            raise PreconditionFailed(f"{queue.describe()} in use")
+        if if_empty and queue.tally.live > queue.tally.held:
+            raise PreconditionFailed(f"{queue.describe()} not empty")
+        self.remove_queue(queue)
+        return count
+
+    def purge_queue(self, name: str, owner: Owner | None) -> int:
+        queue = self.queue(name, owner)
+        count: int = queue.purge()
+        if queue.journaled:
+            self.store.promise()
+        return count
+
+    def bind(
+        self, source: str, destination: Queue | Exchange, key: str, arguments: Table
+    ) -> Binding:
+        checks.check_not_default(source)
+        exchange = self.exchange(source)
+        identity = binding_id(isinstance(destination, Exchange), destination.name, key, arguments)
+        checks.check_not_default(destination.name)
+        binding = exchange.bindings.get(identity)
+        if binding is None:
+            binding = Binding(exchange.name, destination, identity, arguments)
+            exchange.matcher.check(binding)
+            self.add_binding(binding)
+            self.save_binding(binding)
+        return binding
+
+    def unbind(self, source: str, to_exchange: bool, name: str, key: str, arguments: Table) -> None:
+        checks.check_not_default(source)
+        checks.check_not_default(name)
+        exchange = self.exchanges.get(clean_name(source))
+        identity = binding_id(to_exchange, clean_name(name), key, arguments)
+        if exchange is not None and identity in exchange.bindings:
+            self.remove_bindings([exchange.bindings[identity]])
+
+
+def _locked(queue: Queue) -> ResourceLocked:
+    return ResourceLocked(
+        f"cannot obtain exclusive access to locked {queue.describe()}. It could be originally "
+        "declared on another connection or the exclusive property value does not match that of "
+        "the original declaration."
+    )
