@@ -1,0 +1,1 @@
+"""The state machines of connections and channels. They touch no socket."""

@@ -1,0 +1,73 @@
+"""What the channels of one connection share."""
+
+from collections.abc import Callable
+from typing import final
+
+from mypy_extensions import i64
+from pamqp import commands
+
+from leveret.access.logins import User
+from leveret.connections.environment import Environment
+from leveret.connections.output import Output
+from leveret.scheduling import Task
+from leveret.vhost.vhost import Owner, VirtualHost
+from leveret.wire import tables
+from leveret.wire.tables import Table
+
+
+def has_capability(client_properties: Table, name: str) -> bool:
+    capabilities = tables.as_table(client_properties.get("capabilities", tables.VOID))
+    return capabilities.get(name) == tables.TRUE
+
+
+@final
+class Client:
+    def __init__(
+        self,
+        name: str,
+        environment: Environment,
+        output: Output,
+        vhost: VirtualHost,
+        user: User,
+        properties: Table,
+        fail: Callable[[Exception, int], None],
+    ) -> None:
+        self.name = name
+        self.scheduler = environment.scheduler
+        self.limits = environment.limits
+        self.alarms = environment.alarms
+        self.output = output
+        self.vhost = vhost
+        self.journal = vhost.store.journal
+        self.user = user
+        self.fail = fail  # closes the connection, given the error and the method it was in
+        self.exclusive_queues: Owner = {}
+        self.held_bytes: i64 = 0  # of frames that wait on its channels
+        self.has_published = False
+        self.blocked = False
+        self.hears_of_cancels = has_capability(properties, "consumer_cancel_notify")
+        self._hears_of_blocking = has_capability(properties, "connection.blocked")
+        # Kombu expects basic.qos to cover the channel on any broker that is not named RabbitMQ.
+        self.has_channel_wide_qos = properties.get("product") == tables.text_field(b"py-amqp")
+        self._unblock: Task | None = None
+
+    def block(self) -> None:
+        if self.blocked:
+            return
+        self.blocked = True
+        if self._hears_of_blocking:
+            self.output.send(0, commands.Connection.Blocked(self.alarms.reason()))
+        self._unblock = Task(self._on_alarm_lifted)
+        self.alarms.when_lifted(self._unblock)
+
+    def _on_alarm_lifted(self) -> None:
+        self.blocked = False
+        if self._hears_of_blocking:
+            self.output.send(0, commands.Connection.Unblocked())
+        if self.alarms.raised:
+            self.block()
+
+    def close(self) -> None:
+        self._hears_of_blocking = False
+        if self._unblock is not None:
+            self.alarms.forget(self._unblock)

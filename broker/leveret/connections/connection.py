@@ -1,0 +1,309 @@
+"""A connection: takes its bytes, shares its frames out to channels, and sees it closed."""
+
+import logging
+from collections.abc import Callable
+from typing import Final, final
+
+from mypy_extensions import i64
+from pamqp import commands
+from pamqp.base import Frame
+
+from leveret.connections.channel import Channel
+from leveret.connections.client import Client
+from leveret.connections.environment import Endpoints, Environment, Transport
+from leveret.connections.handshake import Handshake
+from leveret.connections.heartbeat import TICKS_PER_SECOND, Heartbeat
+from leveret.connections.output import Output
+from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Job, Steps, Task
+from leveret.wire import errors, frames
+from leveret.wire.frames import PROTOCOL_HEADER, FrameReader, FrameSink
+from leveret.wire.messages import method_index
+from leveret.wire.methods import ChannelOpenOk, close_arguments, decode_method
+
+logger: Final = logging.getLogger(__name__)
+
+# States.
+_GREETING: Final = 0
+_HANDSHAKE: Final = 1
+_RUNNING: Final = 2
+_WINDING_UP: Final = 3  # its channels are finishing what they were sent
+_SAID_GOODBYE: Final = 4
+
+_CHANNEL_OPEN: Final = 20 << 16 | 10
+_CLOSE: Final = 10 << 16 | 50
+_CLOSE_OK: Final = 10 << 16 | 51
+_MAX_HELD_BYTES: Final = 1 << 20
+_GOODBYE_TICKS: Final = 3 * TICKS_PER_SECOND
+
+
+@final
+class Connection(FrameSink):
+    """`on_ended` is called when its socket is closed and it holds nothing any more."""
+
+    def __init__(
+        self,
+        environment: Environment,
+        transport: Transport,
+        endpoints: Endpoints,
+        on_ended: Callable[["Connection"], None],
+    ) -> None:
+        limits = environment.limits
+        self.endpoints = endpoints
+        self.client: Client | None = None
+        self.channels: dict[int, Channel] = {}
+        self.bytes_received: i64 = 0
+        self._bytes_noted: i64 = 0
+        self._environment = environment
+        self._scheduler = environment.scheduler
+        self._transport = transport
+        self._on_ended = on_ended
+        self._read_task = Task(self._read)
+        self.output = Output(transport, self._scheduler, limits.max_output_size, self._read_task)
+        self.handshake = Handshake(environment, self.output, endpoints, self._on_login_checked)
+        self._heartbeat = Heartbeat(self.output)
+        self._reader = FrameReader(frames.MIN_FRAME_MAX)
+        self._state: i64 = _GREETING
+        self._unread = b""
+        self._paused = False
+        self._latest: Channel | None = None
+        self._method: i64 = 0
+        self._ticks_left: i64 = round(limits.handshake_timeout * TICKS_PER_SECOND) + 1
+        self._goodbye: Frame | None = None
+        self._winding_up: Job | None = None
+        self._socket_closed = False
+
+    def receive(self, data: bytes) -> None:
+        """Takes a turn of its own."""
+        self.bytes_received += len(data)
+        self._unread = self._unread + data if self._unread else data
+        self._scheduler.begin_turn()
+        self._read()
+        self._scheduler.end_turn()
+
+    def _read(self) -> None:
+        try:
+            if self._state == _GREETING:
+                self._greet()
+            if self._state != _GREETING and self._wants_frames():
+                data, self._unread = self._unread, b""
+                self._unread = self._reader.feed(data, self)
+        except Exception as error:
+            self._reader = FrameReader(self._reader.max_payload)
+            self.fail(error, self._method)
+        pause = not self._wants_frames() or not self._store_keeps_up()
+        if not pause and self._unread and self._state != _GREETING:
+            pause = True
+            self._scheduler.later(self._read_task)
+        if pause != self._paused and not self._socket_closed:
+            self._paused = pause
+            if pause:
+                self._transport.pause_reading()
+            else:
+                self._transport.resume_reading()
+
+    def _wants_frames(self) -> bool:
+        client = self.client
+        if self._state > _RUNNING:
+            return self._state == _SAID_GOODBYE
+        if client is None:
+            return not self.handshake.checking_login
+        return client.held_bytes < _MAX_HELD_BYTES and not self.output.is_swamped()
+
+    def _store_keeps_up(self) -> bool:
+        client = self.client
+        if client is None or not client.has_published or self._state != _RUNNING:
+            return True
+        self._environment.alarms.note_intake(self.bytes_received - self._bytes_noted)
+        self._bytes_noted = self.bytes_received
+        client.has_published = not client.vhost.store.has_room(self._read_task)
+        return not client.has_published
+
+    def _greet(self) -> None:
+        header = self._unread[: len(PROTOCOL_HEADER)]
+        if header == PROTOCOL_HEADER:
+            self._unread, self._state = self._unread[len(header) :], _HANDSHAKE
+            self.handshake.begin()
+        elif not PROTOCOL_HEADER.startswith(header):
+            logger.info(
+                "Closing %s: it began with %r, not AMQP 0-9-1", self.endpoints.name(), header
+            )
+            self.output.buffer().write(PROTOCOL_HEADER)
+            self._wind_up(None)
+
+    def on_frame(self, kind: i64, channel: i64, data: bytes, start: i64, end: i64) -> bool:
+        target = self._latest
+        if target is not None and target.number == channel and 0 < kind <= frames.BODY:
+            target.on_frame(kind, data, start, end)
+        else:
+            self._dispatch(kind, channel, data, start, end)
+        return self._scheduler.budget > 0 and self._wants_frames()
+
+    def _dispatch(self, kind: i64, channel: i64, data: bytes, start: i64, end: i64) -> None:
+        method = method_index(data, start, end) if kind == frames.METHOD else 0
+        if self._state > _RUNNING:
+            self._await_close_ok(method)
+            return
+        self._method = method
+        if kind == frames.HEARTBEAT:
+            if channel:
+                raise errors.UnexpectedFrame(f"heartbeat on channel {channel}")
+        elif not 0 < kind <= frames.BODY:
+            raise errors.FrameError(f"unknown frame type {kind}")
+        elif channel:
+            self._on_channel_frame(kind, channel, data, start, end)
+        elif kind == frames.METHOD:
+            self._on_connection_method(decode_method(data[start:end]))
+        else:
+            raise errors.UnexpectedFrame("expected method frame on channel 0")
+        self._method = 0
+
+    def _on_channel_frame(self, kind: i64, number: i64, data: bytes, start: i64, end: i64) -> None:
+        channel = self._latest = self.channels.get(number)
+        if channel is not None:
+            channel.on_frame(kind, data, start, end)
+        elif self.client is None:
+            raise errors.WrongChannel(f"frame on channel {number} before the connection is open")
+        elif self._method != _CHANNEL_OPEN:
+            raise errors.WrongChannel("expected 'channel.open'")
+        elif number > self.handshake.channel_max:
+            most = self.handshake.channel_max
+            raise errors.NotAllowed(f"channel {number} is above the negotiated channel_max {most}")
+        else:
+            decode_method(data[start:end])
+            self.channels[number] = Channel(self.client, number, self._on_channel_change)
+            self.output.send(number, ChannelOpenOk())
+
+    def _on_channel_change(self, channel: Channel) -> None:
+        if self._paused:
+            self._scheduler.soon(self._read_task)
+        if not channel.ended or self.channels.get(channel.number) is not channel:
+            return
+        del self.channels[channel.number]
+        self._latest = None
+        if self._winding_up is not None:
+            self._scheduler.soon(self._winding_up.task)
+        try:
+            for kind, payload in channel.take_held_frames():
+                if self._state == _RUNNING:
+                    self._dispatch(kind, channel.number, payload, 0, len(payload))
+        except Exception as error:
+            self.fail(error, self._method)
+
+    def _on_connection_method(self, method: Frame) -> None:
+        if isinstance(method, commands.Connection.Close):
+            self._wind_up(commands.Connection.CloseOk())
+        elif self.client is None:
+            self._shake_hands(method)
+        elif isinstance(method, commands.Connection.UpdateSecret):
+            # Logins here do not expire, so there is nothing for a new secret to prolong.
+            self.output.send(0, commands.Connection.UpdateSecretOk())
+        else:
+            raise errors.WrongChannel("unexpected method in connection state running")
+
+    def _shake_hands(self, method: Frame) -> None:
+        handshake = self.handshake
+        vhost = handshake.step(method)
+        if vhost is None:
+            return
+        name, properties = self.endpoints.name(), handshake.client_properties
+        self.client = Client(
+            name, self._environment, self.output, vhost, handshake.user, properties, self.fail
+        )
+        self._reader.max_payload = handshake.frame_max  # RabbitMQ tolerates the overhead too
+        self.output.max_payload = handshake.frame_max - frames.OVERHEAD
+        self._heartbeat.seconds = handshake.heartbeat
+        self._state, self._ticks_left = _RUNNING, NEVER
+        logger.debug("Opened %s for user %r in vhost %r", name, handshake.user.name, vhost.name)
+
+    def _on_login_checked(self, refusal: Exception | None) -> None:
+        if isinstance(refusal, errors.AmqpError):
+            close = commands.Connection.Close(*close_arguments(refusal, 0))
+            self._wind_up(close if self.handshake.hears_refusals() else None)
+        self._scheduler.soon(self._read_task)
+
+    def tick(self) -> None:
+        """Call it TICKS_PER_SECOND times a second."""
+        self._ticks_left -= 1
+        if self._ticks_left == 0:
+            if self._state < _RUNNING:
+                logger.info("Closing %s: its handshake took too long", self.endpoints.name())
+            self._transport.abort()
+        elif self._state == _RUNNING and not self._heartbeat.tick(
+            self.bytes_received, not self._paused
+        ):
+            logger.warning("Closing %s: it missed its heartbeats", self.endpoints.name())
+            self._transport.abort()
+
+    def fail(self, error: Exception, method: int = 0) -> None:
+        """Closes the connection, and tells the client why."""
+        if self._state > _RUNNING and not isinstance(self._goodbye, commands.Connection.CloseOk):
+            return
+        if not isinstance(error, errors.AmqpError):
+            logger.error(
+                "Closing %s after an internal error", self.endpoints.name(), exc_info=error
+            )
+            error = errors.InternalError("the broker's log has the details")
+        elif not isinstance(error, errors.ConnectionForced):
+            logger.warning("Closing %s: %r", self.endpoints.name(), error.reply_text())
+        self._goodbye = commands.Connection.Close(*close_arguments(error, method))
+        self._wind_up(None if self._state == _GREETING else self._goodbye)
+
+    def abandon(self, error: errors.AmqpError) -> None:
+        """Closes it without waiting for its vhost's store, which has failed."""
+        self.output.stop_deliveries()
+        for channel in self.channels.values():
+            channel.abandon()
+        self.channels.clear()
+        self._latest = None
+        if self.client is not None:
+            self.client.exclusive_queues.clear()
+        self.fail(error)
+        if self._winding_up is not None:
+            self._scheduler.soon(self._winding_up.task)
+
+    def hang_up_if_done(self) -> None:
+        """Stops waiting for the client to answer a close."""
+        if self._state == _SAID_GOODBYE:
+            self._transport.abort()
+
+    def on_socket_closed(self) -> None:
+        self._socket_closed = True
+        self.output.detach()
+        if self._state == _SAID_GOODBYE:
+            self._on_ended(self)
+        else:
+            self._wind_up(None)
+
+    def _wind_up(self, goodbye: Frame | None) -> None:
+        if self._state <= _RUNNING:
+            self._state, self._goodbye, self._latest = _WINDING_UP, goodbye, None
+            self.output.stop_deliveries()
+            self._winding_up = Job(self._scheduler, self._release_everything)
+
+    def _release_everything(self, task: Task) -> Steps:
+        for channel in list(self.channels.values()):
+            channel.finish()
+        while self.channels:
+            yield UNTIL_WOKEN
+        client = self.client
+        if client is not None:
+            client.close()
+            for queue in list(client.exclusive_queues):
+                client.vhost.remove_unused(queue)
+                if not self._scheduler.spend(16):
+                    yield NEXT_TURN
+        self._state, self._ticks_left = _SAID_GOODBYE, _GOODBYE_TICKS
+        if self._goodbye is not None:
+            self.output.send(0, self._goodbye)
+        if self._socket_closed:
+            self._on_ended(self)
+        elif isinstance(self._goodbye, commands.Connection.Close):
+            self._scheduler.soon(self._read_task)
+        else:
+            self.output.close()
+
+    def _await_close_ok(self, method: i64) -> None:
+        if method == _CLOSE:
+            self.output.send(0, commands.Connection.CloseOk())
+        if method in (_CLOSE, _CLOSE_OK):
+            self.output.close()

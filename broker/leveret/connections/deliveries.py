@@ -1,0 +1,172 @@
+"""The outgoing half of a channel: its consumers, its prefetch limits, and what they were sent."""
+
+from collections.abc import Callable
+from typing import Final, final
+
+from mypy_extensions import i64
+from pamqp import commands
+
+from leveret.connections.client import Client
+from leveret.connections.unacked import Delivery, Recipient, Unacked
+from leveret.connections.waiting_line import WaitingLine
+from leveret.queues.queue import Queue
+from leveret.scheduling import NEVER, Task
+from leveret.storage.message import Message
+from leveret.storage.page import Page
+from leveret.wire.errors import PreconditionFailed
+from leveret.wire.messages import write_deliver, write_get_ok
+
+_OVERDUE_PER_MS: Final = 1000  # looking through more deliveries than this is done less often
+
+
+class Taker(Recipient):
+    def __init__(self, deliveries: "Deliveries", queue: Queue, no_ack: bool) -> None:
+        super().__init__(no_ack)
+        self.deliveries = deliveries
+        self.queue = queue
+        seconds = deliveries.client.limits.consumer_timeout
+        self.timeout: i64 = queue.settings.consumer_timeout or round(seconds * 1000) or NEVER
+
+    def settle(self, page: Page | None, slot: i64, outcome: i64) -> None:
+        if page is not None:
+            self.queue.settle(page, slot, outcome)
+
+
+@final
+class Getter(Taker):
+    def deliver(self, message: Message, redelivered: bool, page: Page | None, slot: i64) -> None:
+        deliveries = self.deliveries
+        tag, remaining = deliveries.track(self, page, slot), self.queue.tally.ready
+        buffer = deliveries.output.buffer()
+        write_get_ok(buffer, deliveries.channel, tag, redelivered, message.address, remaining)
+        deliveries.output.send_content(deliveries.channel, message)
+
+
+@final
+class Subscription(Taker):
+    def __init__(self, deliveries: "Deliveries", queue: Queue, no_ack: bool, tag: str) -> None:
+        super().__init__(deliveries, queue, no_ack)
+        self.tag = tag
+        self.waker = Task(self._wake)
+        self._encoded_tag = tag.encode()
+
+    def has_credit(self) -> bool:
+        deliveries = self.deliveries
+        if not self.no_ack:
+            if 0 < self.prefetch <= self.unacked and not deliveries.channel_wide:
+                return False
+            if 0 < deliveries.limit <= deliveries.counted:
+                deliveries.waiting.join(self.waker)
+                return False
+        if deliveries.output.has_room():
+            return True
+        deliveries.output.waiting_consumers.join(self.waker)
+        return False
+
+    def _wake(self) -> None:
+        self.queue.wake(self)
+
+    def deliver(self, message: Message, redelivered: bool, page: Page | None, slot: i64) -> None:
+        deliveries = self.deliveries
+        output, channel = deliveries.output, deliveries.channel
+        tag = deliveries.track(self, page, slot)
+        if not self.no_ack:
+            self.unacked += 1
+            deliveries.counted += 1
+        write_deliver(
+            output.buffer(), channel, self._encoded_tag, tag, redelivered, message.address
+        )
+        output.send_content(channel, message)
+        output.mark_delivery()
+
+    def settle(self, page: Page | None, slot: i64, outcome: i64) -> None:
+        deliveries = self.deliveries
+        self.unacked -= 1
+        deliveries.counted -= 1
+        if page is not None:
+            self.queue.settle(page, slot, outcome)
+        if deliveries.counted < deliveries.limit:
+            deliveries.waiting.wake_all()
+        if self.after is None:
+            self.queue.wake(self)
+
+    def on_queue_deleted(self) -> None:
+        deliveries = self.deliveries
+        deliveries.forget(self)
+        if deliveries.client.hears_of_cancels:
+            deliveries.output.send(deliveries.channel, commands.Basic.Cancel(self.tag, True))
+
+
+@final
+class Deliveries:
+    def __init__(self, client: Client, channel: i64, on_overdue: Callable[[Exception], None]):
+        self.client = client
+        self.output = client.output
+        self.channel = channel
+        self.subscriptions: dict[str, Subscription] = {}
+        self.unacked = Unacked()
+        self.channel_wide = client.has_channel_wide_qos
+        self.prefetch: i64 = 0  # for consumers that start from now on
+        self.limit: i64 = 0  # for all its consumers together
+        self.counted: i64 = 0  # towards that limit
+        self.waiting = WaitingLine()
+        self._last_tag: i64 = 0
+        self._on_overdue = on_overdue
+        self._timer = Task(self._check_overdue)
+
+    def set_qos(self, count: i64, channel_wide: bool) -> None:
+        self.limit = count if channel_wide or self.channel_wide else 0
+        if not channel_wide or self.channel_wide:
+            self.prefetch = count
+        self.waiting.wake_all()
+
+    def track(self, taker: Taker, page: Page | None, slot: i64) -> i64:
+        """Returns the tag for a delivery."""
+        self._last_tag += 1
+        if not taker.no_ack:
+            scheduler = self.client.scheduler
+            due = scheduler.now + taker.timeout
+            self.unacked.add(Delivery(self._last_tag, taker, page, slot, due))
+            scheduler.by(due, self._timer)
+        return self._last_tag
+
+    def _check_overdue(self) -> None:
+        scheduler = self.client.scheduler
+        delivery = self.unacked.most_overdue()
+        if delivery is None:
+            return
+        taker = delivery.recipient
+        if delivery.due > scheduler.now:
+            pause = self.unacked.count // _OVERDUE_PER_MS
+            scheduler.by(max(delivery.due, scheduler.now + pause), self._timer)
+        elif isinstance(taker, Taker):
+            on_overdue = self._on_overdue
+            on_overdue(
+                PreconditionFailed(
+                    f"delivery acknowledgement on channel {self.channel} timed out. "
+                    f"Timeout value used: {taker.timeout} ms. Set x-consumer-timeout on "
+                    f"{taker.queue.describe()} to allow longer"
+                )
+            )
+
+    def put_back(self, deliveries: list[Delivery]) -> None:
+        self.unacked.put_back(deliveries)
+        self.client.scheduler.by(self.client.scheduler.now + 1, self._timer)
+
+    def cancel(self, tag: str) -> None:
+        subscription = self.subscriptions.get(tag)
+        if subscription is not None:
+            self.forget(subscription)
+            subscription.queue.unsubscribe(subscription)
+
+    def forget(self, subscription: Subscription) -> None:
+        del self.subscriptions[subscription.tag]
+        self.waiting.leave(subscription.waker)
+        self.output.waiting_consumers.leave(subscription.waker)
+
+    def close(self) -> list[Delivery]:
+        """Returns what was still unacked."""
+        for tag in list(self.subscriptions):
+            self.cancel(tag)
+        self.client.scheduler.cancel_timer(self._timer)
+        return self.unacked.take_through(0)

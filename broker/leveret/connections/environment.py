@@ -1,0 +1,59 @@
+"""What a connection is given by the broker around it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol, final
+
+from leveret.access.logins import Logins
+from leveret.connections.alarms import Alarms
+from leveret.scheduling import Scheduler
+from leveret.vhost.lifecycle import VhostRunner
+
+
+class Transport(Protocol):
+    """The part of an asyncio transport that a connection uses."""
+
+    def write(self, data: bytes) -> None: ...
+    def writelines(self, list_of_data: Iterable[bytes | memoryview]) -> None: ...
+    def pause_reading(self) -> None: ...
+    def resume_reading(self) -> None: ...
+    def close(self) -> None: ...
+    def abort(self) -> None: ...
+
+
+class Limits(NamedTuple):
+    """Sizes are in bytes and times in seconds. The settings of the same names explain them."""
+
+    max_message_size: int
+    frame_max: int
+    channel_max: int
+    heartbeat: int
+    handshake_timeout: float
+    consumer_timeout: float
+    max_transaction_size: int
+    max_output_size: int
+
+
+class Endpoints(NamedTuple):
+    peer_host: str
+    peer_port: int
+    host: str
+    port: int
+
+    def name(self) -> str:
+        return f"{_joined(self.peer_host, self.peer_port)} -> {_joined(self.host, self.port)}"
+
+
+def _joined(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+@final
+class Environment:
+    def __init__(
+        self, scheduler: Scheduler, limits: Limits, logins: Logins, vhosts: dict[str, VhostRunner]
+    ) -> None:
+        self.scheduler = scheduler
+        self.limits = limits
+        self.logins = logins
+        self.vhosts = vhosts
+        self.alarms = Alarms(scheduler)

@@ -1,0 +1,107 @@
+"""Lets a channel's method finish later, while the frames behind it wait in order."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from leveret.connections.client import Client
+from leveret.connections.unacked import Delivery
+from leveret.scheduling import Task
+
+_FRAME_OVERHEAD: Final = 96  # the memory that a held frame takes beyond its bytes
+
+# Returns whether the wait is over. If it is not, it sees to it that the task runs when it may be.
+Condition = Callable[[Task], bool]
+Action = Callable[[], None]
+
+
+@final
+class Gate:
+    """Waits end in the order in which they began. Unfinished settlements come before them all."""
+
+    def __init__(self, client: Client, on_wake: Action) -> None:
+        self.closed = False
+        self.task = Task(on_wake)
+        self._client = client
+        self._held: deque[tuple[int, bytes]] | None = None
+        self._waits: list[tuple[Condition, Action | None]] = []
+        self._settlements: list[tuple[list[Delivery], int]] = []  # each list is last first
+
+    def wait(self, until: Condition, then: Action | None) -> None:
+        if self._waits or self._settlements or not until(self.task):
+            self._waits.append((until, then))
+            self.closed = True
+        elif then is not None:
+            then()
+
+    def after(self, position: int, then: Action) -> None:
+        """Waits until the journal has stored a position."""
+        self.wait(partial(self._client.journal.is_stored, position), then)
+
+    def after_sync(self, then: Action) -> None:
+        """Waits until the journal has stored all that has happened by the end of earlier waits."""
+        self.wait(_at_once, partial(self._after_last_change, then))
+
+    def _after_last_change(self, then: Action) -> None:
+        self.after(self._client.journal.last_change, then)
+
+    def settle(self, deliveries: list[Delivery], outcome: i64) -> None:
+        """Settles them in order, over several turns if there are many."""
+        deliveries.reverse()
+        self._settlements.append((deliveries, outcome))
+        if not self._finish_settling():
+            self.closed = True
+
+    def _finish_settling(self) -> bool:
+        scheduler = self._client.scheduler
+        while self._settlements:
+            deliveries, outcome = self._settlements[0]
+            while deliveries:
+                if not scheduler.spend(1):
+                    scheduler.later(self.task)
+                    return False
+                delivery = deliveries.pop()
+                delivery.recipient.settle(delivery.page, delivery.slot, outcome)
+            self._settlements.pop(0)
+        return True
+
+    def hold(self, kind: i64, payload: bytes) -> None:
+        if self._held is None:
+            self._held = deque()
+        self._held.append((kind, payload))
+        self._client.held_bytes += len(payload) + _FRAME_OVERHEAD
+
+    def next_frame(self) -> tuple[int, bytes] | None:
+        """Finishes the waits that are over. Then, unless one remains, returns a held frame."""
+        while self._finish_settling():
+            if not self._waits:
+                return self._take_frame()
+            until, then = self._waits[0]
+            if not until(self.task):
+                break
+            self._waits.pop(0)
+            if then is not None:
+                then()
+        return None
+
+    def _take_frame(self) -> tuple[int, bytes] | None:
+        if not self._held:
+            self._held, self.closed = None, False
+            return None
+        frame = self._held.popleft()
+        self._client.held_bytes -= len(frame[1]) + _FRAME_OVERHEAD
+        return frame
+
+    def take_all(self) -> list[tuple[int, bytes]]:
+        return list(iter(self._take_frame, None))
+
+    def forget_waits(self) -> None:
+        self._waits = []
+        self._client.alarms.forget(self.task)
+
+
+def _at_once(waiter: Task) -> bool:
+    return True

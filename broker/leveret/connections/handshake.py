@@ -1,0 +1,163 @@
+"""From connection.start to connection.open."""
+
+import logging
+import platform
+import socket
+from collections.abc import Callable
+from functools import cache
+from typing import Final
+
+from pamqp.base import Frame
+from pamqp.commands import Connection
+
+from leveret import __version__
+from leveret.access.logins import Refusal, User
+from leveret.connections.client import has_capability
+from leveret.connections.environment import Endpoints, Environment
+from leveret.connections.output import Output
+from leveret.vhost.vhost import VirtualHost
+from leveret.wire import frames, tables
+from leveret.wire.errors import CommandInvalid, InternalError, LoginRefused, NotAllowed
+from leveret.wire.methods import encode_method, name_of, raw_bytes, raw_table
+from leveret.wire.tables import Table
+
+logger: Final = logging.getLogger(__name__)
+
+RABBITMQ_VERSION: Final = "4.2.0"  # clients enable features by this number
+_CAPABILITIES: Final = (
+    "publisher_confirms",
+    "exchange_exchange_bindings",
+    "basic.nack",
+    "consumer_cancel_notify",
+    "connection.blocked",
+    "consumer_priorities",
+    "authentication_failure_close",
+    "per_consumer_qos",
+    "direct_reply_to",
+)
+
+
+@cache
+def _start_method() -> bytes:
+    start = Connection.Start(
+        server_properties={
+            "capabilities": dict.fromkeys(_CAPABILITIES, True),
+            "cluster_name": f"leveret@{socket.gethostname()}",
+            "platform": f"Python {platform.python_version()}",
+            "product": "Leveret",
+            "product_version": __version__,
+            "rabbitmq_version": RABBITMQ_VERSION,
+            "version": RABBITMQ_VERSION,
+        },
+        mechanisms="PLAIN AMQPLAIN",
+    )
+    return encode_method(start)
+
+
+class Handshake:
+    """`on_checked` is called when a password check ends, with the error if it failed."""
+
+    def __init__(
+        self,
+        environment: Environment,
+        output: Output,
+        endpoints: Endpoints,
+        on_checked: Callable[[Exception | None], None],
+    ) -> None:
+        self.checking_login = False
+        self.client_properties: Table = {}
+        self.mechanism = ""
+        self.user = User("")
+        self.frame_max = frames.MIN_FRAME_MAX
+        self.channel_max = 0
+        self.heartbeat = 0
+        self._environment = environment
+        self._output = output
+        self._endpoints = endpoints
+        self._on_checked = on_checked
+        self._expected: type[Frame] = Connection.StartOk
+
+    def begin(self) -> None:
+        frames.write_frame(self._output.buffer(), frames.METHOD, 0, _start_method())
+
+    def hears_refusals(self) -> bool:
+        return has_capability(self.client_properties, "authentication_failure_close")
+
+    def step(self, method: Frame) -> VirtualHost | None:
+        """Returns the vhost once the client has opened one."""
+        if not isinstance(method, self._expected):
+            raise CommandInvalid(f"expected {self._expected.name.lower()}, got {name_of(method)}")
+        match method:
+            case Connection.StartOk():
+                self._log_in(method)
+            case Connection.TuneOk():
+                self._tune(method)
+            case Connection.Open():
+                return self._open(method.virtual_host)
+        return None
+
+    def _log_in(self, method: Connection.StartOk) -> None:
+        self.client_properties = raw_table(method.client_properties)
+        self.mechanism = method.mechanism
+        name, password = _credentials(method.mechanism, raw_bytes(method.response))
+        self.user = User(name.decode(errors="replace"))
+        self.checking_login = True
+        logins = self._environment.logins
+        logins.check(self.user.name, password, self._endpoints.peer_host, self._on_verdict)
+
+    def _on_verdict(self, verdict: User | Refusal) -> None:
+        self.checking_login = False
+        if isinstance(verdict, Refusal):
+            logger.warning(
+                "Refused user %r from %s: %s",
+                self.user.name,
+                self._endpoints.name(),
+                verdict.reason,
+            )
+            advice = verdict.advice or "For details see the broker logfile."
+            refused = f"Login was refused using authentication mechanism {self.mechanism}. {advice}"
+            self._on_checked(LoginRefused(refused))
+            return
+        limits = self._environment.limits
+        self.user, self._expected = verdict, Connection.TuneOk
+        self._output.send(
+            0, Connection.Tune(limits.channel_max, limits.frame_max, limits.heartbeat)
+        )
+        self._on_checked(None)
+
+    def _tune(self, method: Connection.TuneOk) -> None:
+        limits = self._environment.limits
+        _check_tuning("frame_max", method.frame_max, frames.MIN_FRAME_MAX, limits.frame_max)
+        _check_tuning("channel_max", method.channel_max, 1, limits.channel_max)
+        self.frame_max, self.channel_max = method.frame_max, method.channel_max
+        self.heartbeat, self._expected = method.heartbeat, Connection.Open
+
+    def _open(self, name: str) -> VirtualHost:
+        runner = self._environment.vhosts.get(name)
+        if runner is None:
+            raise NotAllowed(f"vhost {name} not found")
+        if runner.vhost is None or runner.vhost.stopping:
+            raise InternalError(f"vhost '{name}' is down; the broker's log says why")
+        self._output.send(0, Connection.OpenOk())
+        return runner.vhost
+
+
+def _credentials(mechanism: str, response: bytes) -> tuple[bytes, bytes]:
+    if mechanism == "PLAIN":
+        name, _, password = response.partition(b"\0")[2].partition(b"\0")
+        return name, password
+    if mechanism == "AMQPLAIN":
+        table = tables.parse_table(response)
+        login, secret = (
+            tables.as_text(table.get(key, tables.VOID)) for key in ("LOGIN", "PASSWORD")
+        )
+        return login or b"", secret or b""
+    raise CommandInvalid(f"unknown authentication mechanism '{mechanism}'")
+
+
+def _check_tuning(name: str, value: int, least: int, most: int) -> None:
+    if value == 0 or value > most:
+        shown = value or "0 (no limit)"
+        raise NotAllowed(f"negotiated {name} = {shown} is higher than the maximum of {most}")
+    if value < least:
+        raise NotAllowed(f"negotiated {name} = {value} is lower than the minimum of {least}")

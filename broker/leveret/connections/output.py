@@ -1,0 +1,130 @@
+"""Collects a connection's outgoing frames, and writes them once at the end of a turn."""
+
+from typing import Final, final
+
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+from pamqp.base import Frame
+
+from leveret.connections.environment import Transport
+from leveret.connections.waiting_line import WaitingLine
+from leveret.scheduling import Scheduler, Task
+from leveret.storage.message import Message
+from leveret.wire import frames
+from leveret.wire.messages import write_content_header
+from leveret.wire.methods import encode_method
+
+_COPY_LIMIT: Final = 16 * 1024  # a larger body is referred to, not copied
+
+
+@final
+class Output:
+    """Deliveries pause once `limit` bytes wait for the client to read them.
+
+    Replies cannot pause. When a further `limit` bytes of those are waiting, the output is swamped,
+    and the connection stops reading until `on_drained` runs.
+    """
+
+    def __init__(self, transport: Transport, scheduler: Scheduler, limit: i64, on_drained: Task):
+        self.max_payload: i64 = frames.MIN_FRAME_MAX - frames.OVERHEAD
+        self.bytes_sent: i64 = 0
+        self.waiting_consumers = WaitingLine()
+        self._transport = transport
+        self._scheduler = scheduler
+        self._limit = limit
+        self._on_drained = on_drained
+        self._buffer = BytesWriter()
+        self._chunks: list[bytes | memoryview] = []
+        self._unread: i64 = 0  # in the chunks, and given to the transport since it was last clear
+        self._unread_deliveries: i64 = 0
+        self._congested = False
+        self._delivering = True
+        self._open = True
+        self._flush_task = Task(self.flush)
+
+    def buffer(self) -> BytesWriter:
+        """Where to write frames."""
+        self._scheduler.soon(self._flush_task)
+        return self._buffer
+
+    def send(self, channel: i64, method: Frame) -> None:
+        frames.write_frame(self.buffer(), frames.METHOD, channel, encode_method(method))
+
+    def send_content(self, channel: i64, message: Message) -> None:
+        """Follows a method frame."""
+        body = message.body
+        size: i64 = len(body)
+        write_content_header(self._buffer, channel, size, message.properties)
+        if size > self.max_payload or size > _COPY_LIMIT:
+            self._refer_to(channel, body)
+        elif size:
+            frames.write_frame(self._buffer, frames.BODY, channel, body)
+
+    def _refer_to(self, channel: i64, body: bytes) -> None:
+        view, buffer = memoryview(body), self._buffer
+        for start in range(0, len(body), int(self.max_payload)):
+            piece = view[start : start + self.max_payload]
+            frames.begin_frame(buffer, frames.BODY, channel, len(piece))
+            self._chunks += [buffer.getvalue(), piece]
+            self._unread += len(buffer) + len(piece)
+            buffer.truncate(0)
+            buffer.append(frames.FRAME_END)
+
+    def mark_delivery(self) -> None:
+        """What has been written so far does not count towards swamping."""
+        self._unread_deliveries = self._unread + len(self._buffer)
+
+    def has_room(self) -> bool:
+        return self._delivering and self._unread + len(self._buffer) < self._limit
+
+    def is_swamped(self) -> bool:
+        return self._unread + len(self._buffer) - self._unread_deliveries > self._limit
+
+    def is_delivering(self) -> bool:
+        return self._delivering
+
+    def stop_deliveries(self) -> None:
+        self._delivering = False
+
+    def flush(self) -> None:
+        data, chunks = self._buffer.getvalue(), self._chunks
+        if not data:
+            return
+        if len(data) > 512:
+            self._buffer = BytesWriter()  # an idle connection holds no large buffer
+        else:
+            self._buffer.truncate(0)
+        self._unread += len(data)
+        self.bytes_sent += len(data)
+        if chunks:
+            self._chunks = []
+            self.bytes_sent += sum(map(len, chunks))
+            if self._open:
+                self._transport.writelines([*chunks, data])
+        elif self._open:
+            self._transport.write(data)
+        if not self._congested:
+            self._drained()
+
+    def set_congested(self, congested: bool) -> None:
+        """Follows the transport's own buffer."""
+        self._congested = congested
+        if not congested and not self._chunks:
+            self._drained()
+
+    def _drained(self) -> None:
+        if self._unread > self._limit:
+            self._scheduler.later(self._on_drained)
+        self._unread = self._unread_deliveries = 0
+        self.waiting_consumers.wake_all()
+
+    def close(self) -> None:
+        self.flush()
+        if self._open:
+            self._transport.close()
+        self.detach()
+
+    def detach(self) -> None:
+        """Anything written from now on goes nowhere."""
+        self._open = self._delivering = False
+        self.set_congested(False)

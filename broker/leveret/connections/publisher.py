@@ -1,0 +1,119 @@
+"""The incoming half of a channel: puts a message together from its frames, and sends it on."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from leveret.connections.client import Client
+from leveret.connections.confirms import Confirms
+from leveret.connections.transaction import Publication, Transaction
+from leveret.queues.queue import Queue
+from leveret.routing.bindings import Destinations
+from leveret.storage.message import Message
+from leveret.vhost import publishing
+from leveret.vhost.vhost import REPLY_QUEUE
+from leveret.wire import frames, messages
+from leveret.wire.errors import NotImplementedHere, PreconditionFailed, UnexpectedFrame
+from leveret.wire.properties import REPLY_TO, Properties
+
+_REPLY_QUEUE: Final = REPLY_QUEUE.encode()
+_VIEW_FROM: Final = 16 * 1024  # a larger piece of a body is copied only when all are joined
+_NO_PROPERTIES: Final = Properties(b"\0\0")
+
+
+@final
+class Publisher:
+    def __init__(self, client: Client, channel: i64) -> None:
+        self.expected: i64 = frames.METHOD  # the kind of frame that must come next
+        self.confirms: Confirms | None = None
+        self.transaction: Transaction | None = None
+        self.reply_queue: Queue | None = None
+        self._client = client
+        self._channel = channel
+        self._max_size: i64 = client.limits.max_message_size
+        self._route = publishing.Route(client.vhost)
+        self._address = b""
+        self._mandatory = False
+        self._properties = _NO_PROPERTIES
+        self._missing: i64 = 0
+        self._pieces: list[bytes | memoryview] = []
+
+    def on_publish(self, data: bytes, start: i64, end: i64) -> None:
+        self._address, flags = messages.read_publish(data, start, end)
+        if flags & messages.IMMEDIATE:
+            raise NotImplementedHere("immediate=true")
+        self._mandatory = flags & messages.MANDATORY != 0
+        self.expected = frames.HEADER
+
+    def on_header(self, data: bytes, start: i64, end: i64) -> None:
+        size = messages.read_body_size(data, start, end)
+        if not 0 <= size <= self._max_size:
+            raise PreconditionFailed(
+                f"message size {int(size) % (1 << 64)} is larger than "
+                f"configured max size {self._max_size}"
+            )
+        raw = data[start + messages.PROPERTIES_OFFSET : end]
+        if raw != self._properties.raw:
+            self._properties = Properties(raw)
+        self._missing = size
+        self.expected = frames.BODY
+        if not size:
+            self._complete(b"")
+
+    def on_body(self, data: bytes, start: i64, end: i64) -> None:
+        self._missing -= end - start
+        if not self._missing and not self._pieces:
+            self._complete(data[start:end])
+            return
+        if self._missing < 0:
+            raise UnexpectedFrame("content body is longer than its header said")
+        if end > start:
+            small = end - start < _VIEW_FROM
+            self._pieces.append(data[start:end] if small else memoryview(data)[start:end])
+        if not self._missing:
+            body, self._pieces = b"".join(self._pieces), []
+            self._complete(body)
+
+    def _complete(self, body: bytes) -> None:
+        self.expected = frames.METHOD
+        client, properties = self._client, self._properties
+        if properties.flags & (publishing.CHECKED_PROPERTIES | REPLY_TO):
+            properties = self._checked(properties)
+        message = publishing.make_message(self._address, properties, body)
+        queues = self._route.queues_for(message, properties)
+        client.has_published = True
+        client.scheduler.spend(len(queues))
+        if self.transaction is not None:
+            self.transaction.publish(Publication(queues, message, properties, self._mandatory))
+            return
+        accepted = self.send(queues, message, properties, self._mandatory)
+        if self.confirms is not None:
+            self.confirms.add(accepted, message.journaled_at != 0)
+
+    def _checked(self, properties: Properties) -> Properties:
+        user = self._client.user
+        publishing.check_properties(properties, user.name, "impersonator" in user.tags)
+        if not properties.has(REPLY_TO) or properties.text(REPLY_TO) != _REPLY_QUEUE:
+            return properties
+        if self.reply_queue is None or self.reply_queue.deleted:
+            raise PreconditionFailed("fast reply consumer does not exist")
+        return properties.replace(REPLY_TO, messages.short_string(self.reply_queue.name.encode()))
+
+    def send(
+        self, queues: Destinations, message: Message, properties: Properties, mandatory: bool
+    ) -> bool:
+        """False if a queue refused it."""
+        if not queues and mandatory and not _is_reply(message):
+            output = self._client.output
+            messages.write_return(output.buffer(), self._channel, message.address)
+            output.send_content(self._channel, message)
+        return publishing.enqueue(queues, message, properties)
+
+    def discard_unfinished(self) -> None:
+        self.expected, self._pieces = frames.METHOD, []
+
+
+def _is_reply(message: Message) -> bool:
+    """One whose requester has gone is dropped, as its sender can do nothing about it."""
+    exchange, key = messages.exchange_of(message.address), messages.routing_key_of(message.address)
+    return not exchange and key.startswith(_REPLY_QUEUE + b".")

@@ -1,0 +1,106 @@
+"""The methods of the exchange and queue classes, as calls on the vhost."""
+
+from typing import final
+
+from pamqp.base import Frame
+from pamqp.commands import Exchange, Queue
+
+from leveret.connections.client import Client
+from leveret.routing.exchange import ExchangeSpec
+from leveret.vhost.checks import check_not_default
+from leveret.vhost.vhost import REPLY_QUEUE
+from leveret.wire.errors import NotFound
+from leveret.wire.methods import DeclareOk, raw_table
+
+
+@final
+class TopologyMethods:
+    def __init__(self, client: Client) -> None:
+        self._vhost = client.vhost
+        self._owner = client.exclusive_queues
+        self._last_declared = ""
+
+    def queue_name(self, given: str) -> str:
+        """An empty name means the queue that this channel declared last."""
+        if not given and not self._last_declared:
+            raise NotFound("no previously declared queue")
+        return given or self._last_declared
+
+    def apply(self, method: Frame) -> Frame | None:
+        """Returns the reply, or None for a method of another class."""
+        vhost, owner = self._vhost, self._owner
+        match method:
+            case Queue.Declare():
+                return self._declare_queue(method)
+            case Queue.Bind():
+                check_not_default(method.exchange)
+                name, key = self._queue_and_key(method)
+                vhost.exchange(method.exchange)
+                queue = vhost.queue(name, owner)
+                vhost.bind(method.exchange, queue, key, raw_table(method.arguments))
+                return Queue.BindOk()
+            case Queue.Unbind():
+                name, key = self._queue_and_key(method)
+                if name in vhost.queues:
+                    vhost.queue(name, owner)
+                vhost.unbind(method.exchange, False, name, key, raw_table(method.arguments))
+                return Queue.UnbindOk()
+            case Queue.Purge():
+                return Queue.PurgeOk(vhost.purge_queue(self.queue_name(method.queue), owner))
+            case Queue.Delete():
+                name = self.queue_name(method.queue)
+                count = vhost.delete_queue(name, method.if_unused, method.if_empty, owner)
+                return Queue.DeleteOk(count)
+            case Exchange.Declare():
+                self._declare_exchange(method)
+                return Exchange.DeclareOk()
+            case Exchange.Delete():
+                vhost.delete_exchange(method.exchange, method.if_unused)
+                return Exchange.DeleteOk()
+            case Exchange.Bind():
+                check_not_default(method.source)
+                target, arguments = vhost.exchange(method.destination), raw_table(method.arguments)
+                vhost.bind(method.source, target, method.routing_key, arguments)
+                return Exchange.BindOk()
+            case Exchange.Unbind():
+                arguments = raw_table(method.arguments)
+                vhost.unbind(method.source, True, method.destination, method.routing_key, arguments)
+                return Exchange.UnbindOk()
+        return None
+
+    def _queue_and_key(self, method: Queue.Bind | Queue.Unbind) -> tuple[str, str]:
+        """With neither given, the key is the name of the queue too."""
+        name = self.queue_name(method.queue)
+        return name, method.routing_key or ("" if method.queue else name)
+
+    def _declare_queue(self, method: Queue.Declare) -> Frame:
+        vhost, name = self._vhost, method.queue
+        if name == REPLY_QUEUE or (
+            name.startswith(REPLY_QUEUE) and name.encode() in vhost.by_name.by_name
+        ):
+            return DeclareOk(name, 0, 1)
+        if method.passive:
+            queue = vhost.queue(self.queue_name(name), self._owner)
+            queue.touch()
+        else:
+            owner = self._owner if method.exclusive else None
+            arguments = raw_table(method.arguments)
+            queue = vhost.declare_queue(name, method.durable, method.auto_delete, arguments, owner)
+        self._last_declared = queue.name
+        return DeclareOk(queue.name, queue.message_count(), len(queue.consumers))
+
+    def _declare_exchange(self, method: Exchange.Declare) -> None:
+        if method.passive:
+            check_not_default(method.exchange)
+            self._vhost.exchange(method.exchange)
+            return
+        self._vhost.declare_exchange(
+            ExchangeSpec(
+                method.exchange,
+                method.exchange_type,
+                method.durable,
+                method.auto_delete,
+                method.internal,
+                raw_table(method.arguments),
+            )
+        )

@@ -1,0 +1,1 @@
+"""Settings, listeners, alarms, starting and stopping: where the core meets the machine."""

@@ -1,0 +1,89 @@
+"""Watches memory and disk, and raises the alarms that block publishers."""
+
+import contextlib
+import logging
+from pathlib import Path
+
+import psutil
+
+from leveret.connections.alarms import Alarms
+from leveret.server.settings import MIB, Settings
+from leveret.storage.data_folder import DataFolder
+
+logger = logging.getLogger(__name__)
+
+_MEMORY_SHARE = 0.6
+_RESERVED_SEGMENTS = 8  # for batches on their way, spilled bodies, an index and compaction
+_AMPLIFICATION = 8  # a byte from a publisher may take this many, once it is indexed and routed
+_LIFT_MARGIN = 0.05  # keeps an alarm from flapping
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """The machine's memory, or the lowest limit of the control groups that this process is in."""
+    limits = [psutil.virtual_memory().total]
+    groups = root / "sys/fs/cgroup"
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            group = Path(path.lstrip("/"))
+            for level in (group, *group.parents):
+                if not controllers:
+                    limits += _limit_in(groups / level / "memory.max")
+                elif "memory" in controllers.split(","):
+                    limits += _limit_in(groups / "memory" / level / "memory.limit_in_bytes")
+    return min(limits)
+
+
+def _limit_in(file: Path) -> list[int]:
+    try:
+        return [int(file.read_text())]
+    except (OSError, ValueError):  # no such level, or "max"
+        return []
+
+
+class ResourceMonitor:
+    def __init__(self, settings: Settings, folder: DataFolder, alarms: Alarms) -> None:
+        self.memory_limit = settings.memory_limit or int(available_memory() * _MEMORY_SHARE)
+        self.disk_reserve = settings.disk_reserve or _RESERVED_SEGMENTS * folder.segment_size
+        self.memory_used = 0
+        self.disk_free = 0
+        self._folder = folder
+        self._alarms = alarms
+        self._process = psutil.Process()
+
+    def check(self) -> None:
+        alarms, folder = self._alarms, self._folder
+        self.memory_used = self._process.memory_info().rss
+        self.disk_free = folder.free_bytes()
+        memory = self.memory_used > self.memory_limit * (1 - _LIFT_MARGIN * alarms.memory)
+        disk = self.disk_free < self.disk_reserve * (1 + _LIFT_MARGIN * alarms.disk)
+        if memory != alarms.memory:
+            _report(
+                "memory",
+                memory,
+                f"{_mib(self.memory_used)} used, {_mib(self.memory_limit)} allowed",
+            )
+        if disk != alarms.disk:
+            _report("disk", disk, f"{_mib(self.disk_free)} free, {_mib(self.disk_reserve)} wanted")
+        exhausted = self.disk_free < min(self.disk_reserve // 2, 4 * folder.segment_size)
+        with contextlib.suppress(OSError):
+            if self.disk_free < folder.segment_size:
+                folder.drop_ballast()
+            elif not disk:
+                folder.keep_ballast()
+        room = min(self.memory_limit - self.memory_used, self.disk_free - self.disk_reserve)
+        alarms.headroom = max(room, folder.segment_size) // _AMPLIFICATION
+        alarms.set(memory=memory, disk=disk, exhausted=exhausted)
+
+
+def _report(resource: str, raised: bool, figures: str) -> None:
+    if raised:
+        logger.warning(
+            "Low on %s (%s). Publishers are blocked until that changes", resource, figures
+        )
+    else:
+        logger.info("No longer low on %s (%s)", resource, figures)
+
+
+def _mib(size: int) -> str:
+    return f"{size / MIB:,.0f} MiB"
