@@ -1,0 +1,77 @@
+"""A real `leveret serve` process for a test."""
+
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+LEVERET = str(Path(sys.executable).with_name("leveret"))
+
+
+def wait_until(condition, what="the condition", seconds=30):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class BrokerProcess:
+    """It keeps its ports and its data folder when it is started again."""
+
+    def __init__(self, folder, options=(), data_dir=None, env=None):
+        self.data_dir = data_dir or folder / "data"
+        self.options = [str(option) for option in options]
+        self.env = env
+        self.port = 0
+        self.http_port = 0
+        self.process = None
+        self._log = folder / "broker.log"
+
+    @property
+    def url(self):
+        return f"amqp://guest:guest@127.0.0.1:{self.port}/%2F"
+
+    @property
+    def http_url(self):
+        return f"http://127.0.0.1:{self.http_port}"
+
+    def log(self):
+        """Of the latest start."""
+        return self._log.read_text()
+
+    def launch(self):
+        """Starts it without waiting."""
+        where = ["--port", self.port, "--http-port", self.http_port, "--data-dir", self.data_dir]
+        with self._log.open("w") as log:
+            command = [LEVERET, "serve", *map(str, where), *self.options]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)
+
+    def start(self):
+        self.launch()
+        wait_until(lambda: "amqp://" in self.log() or self.process.poll() is not None, "start-up")
+        assert self.process.poll() is None, self.log()
+        self.port = self._port_of("amqp")
+        self.http_port = self._port_of("https?")
+        return self
+
+    def _port_of(self, scheme):
+        found = re.search(rf"{scheme}://\S+:(\d+)", self.log())
+        return int(found[1]) if found else 0
+
+    def stop(self, how=signal.SIGTERM):
+        """Returns its exit status."""
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
