@@ -12,11 +12,11 @@ SOURCE = Path("broker/leveret")
 COMPILED_PACKAGES = ("wire", "storage", "routing", "queues", "vhost", "connections")
 # No message passes through these, and compiling takes time.
 INTERPRETED = {
-    "wire": {"errors", "methods"},
+    "wire": {"errors", "special_methods"},
     "storage": {"catalog", "data_folder", "disk", "errors", "ports", "repair", "scan", "segments"},
-    "queues": {"arguments", "stream_offset"},
-    "vhost": {"checks", "lifecycle", "restore", "stored"},
-    "connections": {"handshake", "topology_methods"},
+    "queues": {"stream_offset"},
+    "vhost": {"explaining", "lifecycle", "moving", "restore"},
+    "connections": {"handshake"},
 }
 
 

@@ -94,6 +94,7 @@ class Scheduler:
     ) -> None:
         self.now: i64 = int(clock() * 1000)
         self.budget: i64 = TURN_BUDGET
+        self.turns: i64 = 0
         self.timers = Timers()
         self._clock = clock
         self._request_tick = request_tick
@@ -137,6 +138,7 @@ class Scheduler:
         # A transport may call back while it is being written to. That joins the running turn.
         self._depth += 1
         if self._depth == 1:
+            self.turns += 1
             self.now = int(self._clock() * 1000)
             self.budget = TURN_BUDGET
 

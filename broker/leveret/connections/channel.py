@@ -45,8 +45,8 @@ class Channel:
         self.number = number
         self.ended = False
         self.failed = False  # we have closed it, and wait for the client to agree
-        self.publisher = Publisher(client, number)
         self.deliveries = Deliveries(client, number, self._on_overdue)
+        self.publisher = Publisher(client, number, self.deliveries.traffic)
         self._client = client
         self._on_change = on_change
         self._gate = Gate(client, self._on_wake)

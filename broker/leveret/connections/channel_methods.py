@@ -6,6 +6,7 @@ from typing import Final, final
 from pamqp.base import Frame
 from pamqp.commands import Basic, Channel, Confirm, Tx
 
+from leveret.connections.actor import READ
 from leveret.connections.client import Client
 from leveret.connections.confirms import Confirms
 from leveret.connections.deliveries import Deliveries, Getter, Subscription
@@ -25,7 +26,8 @@ from leveret.wire.errors import (
     PreconditionFailed,
     WrongChannel,
 )
-from leveret.wire.methods import AccessRequest, AccessRequestOk, name_of, raw_table
+from leveret.wire.methods import name_of, raw_table
+from leveret.wire.special_methods import AccessRequest, AccessRequestOk
 
 _PRIORITY: Final = whole_number(-(1 << 63))
 _TIMEOUT: Final = "x-consumer-timeout"
@@ -97,8 +99,7 @@ class ChannelMethods:
             self._gate.after(self._client.vhost.store.last_promise, partial(self._send, reply))
 
     def _queue(self, name: str) -> Queue:
-        client = self._client
-        return client.vhost.queue(self._topology.queue_name(name), client.exclusive_queues)
+        return self._client.actor.queue(READ, self._topology.queue_name(name))
 
     def _get(self, method: Basic.Get) -> None:
         queue = self._queue(method.queue)
@@ -108,6 +109,8 @@ class ChannelMethods:
         if not self._client.output.is_delivering() or not queue.get(
             Getter(self._deliveries, queue, no_ack)
         ):
+            for traffic in (queue.traffic, self._deliveries.traffic, self._deliveries.totals):
+                traffic.got_nothing += 1
             self._send(Basic.GetEmpty())
 
     def _consume(self, method: Basic.Consume) -> None:
@@ -119,7 +122,7 @@ class ChannelMethods:
             queue, arguments = self._open_reply_queue(method.no_ack), {}
         else:
             queue = self._queue(method.queue)
-        subscription = Subscription(deliveries, queue, method.no_ack, tag)
+        subscription = Subscription(deliveries, queue, method.no_ack, tag, arguments)
         subscription.exclusive = method.exclusive
         subscription.prefetch = deliveries.prefetch
         if arguments:
@@ -156,7 +159,7 @@ class ChannelMethods:
         if publisher.transaction is not None:
             raise PreconditionFailed("cannot switch from tx to confirm mode")
         if publisher.confirms is None:
-            publisher.confirms = Confirms(self._client, self._number)
+            publisher.confirms = Confirms(self._client, self._number, self._deliveries.traffic)
         self._reply(method, Confirm.SelectOk())
 
     def _select_transactions(self) -> None:

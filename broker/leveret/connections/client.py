@@ -7,6 +7,7 @@ from mypy_extensions import i64
 from pamqp import commands
 
 from leveret.access.logins import User
+from leveret.connections.actor import Actor
 from leveret.connections.environment import Environment
 from leveret.connections.output import Output
 from leveret.scheduling import Task
@@ -39,9 +40,9 @@ class Client:
         self.output = output
         self.vhost = vhost
         self.journal = vhost.store.journal
-        self.user = user
         self.fail = fail  # closes the connection, given the error and the method it was in
         self.exclusive_queues: Owner = {}
+        self.actor = Actor(environment, vhost, user, None, self.exclusive_queues)
         self.held_bytes: i64 = 0  # of frames that wait on its channels
         self.has_published = False
         self.blocked = False

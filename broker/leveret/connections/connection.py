@@ -18,7 +18,8 @@ from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Job, Steps, Task
 from leveret.wire import errors, frames
 from leveret.wire.frames import PROTOCOL_HEADER, FrameReader, FrameSink
 from leveret.wire.messages import method_index
-from leveret.wire.methods import ChannelOpenOk, close_arguments, decode_method
+from leveret.wire.methods import close_arguments, decode_method
+from leveret.wire.special_methods import ChannelOpenOk
 
 logger: Final = logging.getLogger(__name__)
 

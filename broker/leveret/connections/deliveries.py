@@ -9,12 +9,15 @@ from pamqp import commands
 from leveret.connections.client import Client
 from leveret.connections.unacked import Delivery, Recipient, Unacked
 from leveret.connections.waiting_line import WaitingLine
+from leveret.queues.consumer import ACKED
 from leveret.queues.queue import Queue
+from leveret.queues.traffic import Traffic
 from leveret.scheduling import NEVER, Task
 from leveret.storage.message import Message
 from leveret.storage.page import Page
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.messages import write_deliver, write_get_ok
+from leveret.wire.tables import Table
 
 _OVERDUE_PER_MS: Final = 1000  # looking through more deliveries than this is done less often
 
@@ -28,8 +31,17 @@ class Taker(Recipient):
         self.timeout: i64 = queue.settings.consumer_timeout or round(seconds * 1000) or NEVER
 
     def settle(self, page: Page | None, slot: i64, outcome: i64) -> None:
+        if outcome == ACKED:
+            self.queue.traffic.acked += 1
+            self.deliveries.traffic.acked += 1
+            self.deliveries.totals.acked += 1
         if page is not None:
             self.queue.settle(page, slot, outcome)
+
+    def count_delivery(self, by_get: bool, redelivered: bool) -> None:
+        self.queue.traffic.count_delivery(by_get, self.no_ack, redelivered)
+        self.deliveries.traffic.count_delivery(by_get, self.no_ack, redelivered)
+        self.deliveries.totals.count_delivery(by_get, self.no_ack, redelivered)
 
 
 @final
@@ -37,6 +49,7 @@ class Getter(Taker):
     def deliver(self, message: Message, redelivered: bool, page: Page | None, slot: i64) -> None:
         deliveries = self.deliveries
         tag, remaining = deliveries.track(self, page, slot), self.queue.tally.ready
+        self.count_delivery(True, redelivered)
         buffer = deliveries.output.buffer()
         write_get_ok(buffer, deliveries.channel, tag, redelivered, message.address, remaining)
         deliveries.output.send_content(deliveries.channel, message)
@@ -44,9 +57,12 @@ class Getter(Taker):
 
 @final
 class Subscription(Taker):
-    def __init__(self, deliveries: "Deliveries", queue: Queue, no_ack: bool, tag: str) -> None:
+    def __init__(
+        self, deliveries: "Deliveries", queue: Queue, no_ack: bool, tag: str, arguments: Table
+    ) -> None:
         super().__init__(deliveries, queue, no_ack)
         self.tag = tag
+        self.arguments = arguments
         self.waker = Task(self._wake)
         self._encoded_tag = tag.encode()
 
@@ -70,6 +86,7 @@ class Subscription(Taker):
         deliveries = self.deliveries
         output, channel = deliveries.output, deliveries.channel
         tag = deliveries.track(self, page, slot)
+        self.count_delivery(False, redelivered)
         if not self.no_ack:
             self.unacked += 1
             deliveries.counted += 1
@@ -83,8 +100,7 @@ class Subscription(Taker):
         deliveries = self.deliveries
         self.unacked -= 1
         deliveries.counted -= 1
-        if page is not None:
-            self.queue.settle(page, slot, outcome)
+        super().settle(page, slot, outcome)
         if deliveries.counted < deliveries.limit:
             deliveries.waiting.wake_all()
         if self.after is None:
@@ -103,6 +119,8 @@ class Deliveries:
         self.client = client
         self.output = client.output
         self.channel = channel
+        self.traffic = Traffic()  # the whole channel's
+        self.totals = client.vhost.traffic
         self.subscriptions: dict[str, Subscription] = {}
         self.unacked = Unacked()
         self.channel_wide = client.has_channel_wide_qos

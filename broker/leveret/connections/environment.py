@@ -57,3 +57,7 @@ class Environment:
         self.logins = logins
         self.vhosts = vhosts
         self.alarms = Alarms(scheduler)
+
+    def queues_created_by(self, user: str) -> int:
+        running = [runner.vhost for runner in self.vhosts.values() if runner.vhost is not None]
+        return sum(vhost.queues_by_creator[user] for vhost in running)

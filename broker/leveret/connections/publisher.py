@@ -8,6 +8,7 @@ from leveret.connections.client import Client
 from leveret.connections.confirms import Confirms
 from leveret.connections.transaction import Publication, Transaction
 from leveret.queues.queue import Queue
+from leveret.queues.traffic import Traffic
 from leveret.routing.bindings import Destinations
 from leveret.storage.message import Message
 from leveret.vhost import publishing
@@ -23,15 +24,16 @@ _NO_PROPERTIES: Final = Properties(b"\0\0")
 
 @final
 class Publisher:
-    def __init__(self, client: Client, channel: i64) -> None:
+    def __init__(self, client: Client, channel: i64, traffic: Traffic) -> None:
         self.expected: i64 = frames.METHOD  # the kind of frame that must come next
         self.confirms: Confirms | None = None
         self.transaction: Transaction | None = None
         self.reply_queue: Queue | None = None
         self._client = client
         self._channel = channel
+        self._traffic = traffic
         self._max_size: i64 = client.limits.max_message_size
-        self._route = publishing.Route(client.vhost)
+        self._route = publishing.Route(client.vhost, client.actor)
         self._address = b""
         self._mandatory = False
         self._properties = _NO_PROPERTIES
@@ -77,9 +79,9 @@ class Publisher:
     def _complete(self, body: bytes) -> None:
         self.expected = frames.METHOD
         client, properties = self._client, self._properties
-        if properties.flags & (publishing.CHECKED_PROPERTIES | REPLY_TO):
-            properties = self._checked(properties)
-        message = publishing.make_message(self._address, properties, body)
+        if properties.has(REPLY_TO) and properties.text(REPLY_TO) == _REPLY_QUEUE:
+            properties = self._with_reply_address(properties)
+        message = self._route.make_message(self._address, properties, body)
         queues = self._route.queues_for(message, properties)
         client.has_published = True
         client.scheduler.spend(len(queues))
@@ -90,11 +92,7 @@ class Publisher:
         if self.confirms is not None:
             self.confirms.add(accepted, message.journaled_at != 0)
 
-    def _checked(self, properties: Properties) -> Properties:
-        user = self._client.user
-        publishing.check_properties(properties, user.name, "impersonator" in user.tags)
-        if not properties.has(REPLY_TO) or properties.text(REPLY_TO) != _REPLY_QUEUE:
-            return properties
+    def _with_reply_address(self, properties: Properties) -> Properties:
         if self.reply_queue is None or self.reply_queue.deleted:
             raise PreconditionFailed("fast reply consumer does not exist")
         return properties.replace(REPLY_TO, messages.short_string(self.reply_queue.name.encode()))
@@ -103,11 +101,13 @@ class Publisher:
         self, queues: Destinations, message: Message, properties: Properties, mandatory: bool
     ) -> bool:
         """False if a queue refused it."""
-        if not queues and mandatory and not _is_reply(message):
+        returned = mandatory and not queues and not _is_reply(message)
+        self._traffic.count_publish(len(queues), returned)
+        if returned:
             output = self._client.output
             messages.write_return(output.buffer(), self._channel, message.address)
             output.send_content(self._channel, message)
-        return publishing.enqueue(queues, message, properties)
+        return publishing.enqueue(self._client.vhost, queues, message, properties, returned)
 
     def discard_unfinished(self) -> None:
         self.expected, self._pieces = frames.METHOD, []

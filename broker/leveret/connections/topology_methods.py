@@ -1,4 +1,4 @@
-"""The methods of the exchange and queue classes, as calls on the vhost."""
+"""The methods of the exchange and queue classes, as what a user does in a vhost."""
 
 from typing import final
 
@@ -10,14 +10,15 @@ from leveret.routing.exchange import ExchangeSpec
 from leveret.vhost.checks import check_not_default
 from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire.errors import NotFound
-from leveret.wire.methods import DeclareOk, raw_table
+from leveret.wire.methods import raw_table
+from leveret.wire.special_methods import DeclareOk
 
 
 @final
 class TopologyMethods:
     def __init__(self, client: Client) -> None:
         self._vhost = client.vhost
-        self._owner = client.exclusive_queues
+        self._actor = client.actor
         self._last_declared = ""
 
     def queue_name(self, given: str) -> str:
@@ -28,43 +29,36 @@ class TopologyMethods:
 
     def apply(self, method: Frame) -> Frame | None:
         """Returns the reply, or None for a method of another class."""
-        vhost, owner = self._vhost, self._owner
+        actor = self._actor
         match method:
             case Queue.Declare():
                 return self._declare_queue(method)
             case Queue.Bind():
-                check_not_default(method.exchange)
                 name, key = self._queue_and_key(method)
-                vhost.exchange(method.exchange)
-                queue = vhost.queue(name, owner)
-                vhost.bind(method.exchange, queue, key, raw_table(method.arguments))
+                actor.bind(method.exchange, False, name, key, raw_table(method.arguments))
                 return Queue.BindOk()
             case Queue.Unbind():
                 name, key = self._queue_and_key(method)
-                if name in vhost.queues:
-                    vhost.queue(name, owner)
-                vhost.unbind(method.exchange, False, name, key, raw_table(method.arguments))
+                actor.unbind(method.exchange, False, name, key, raw_table(method.arguments))
                 return Queue.UnbindOk()
             case Queue.Purge():
-                return Queue.PurgeOk(vhost.purge_queue(self.queue_name(method.queue), owner))
+                return Queue.PurgeOk(actor.purge_queue(self.queue_name(method.queue)))
             case Queue.Delete():
                 name = self.queue_name(method.queue)
-                count = vhost.delete_queue(name, method.if_unused, method.if_empty, owner)
-                return Queue.DeleteOk(count)
+                return Queue.DeleteOk(actor.delete_queue(name, method.if_unused, method.if_empty))
             case Exchange.Declare():
                 self._declare_exchange(method)
                 return Exchange.DeclareOk()
             case Exchange.Delete():
-                vhost.delete_exchange(method.exchange, method.if_unused)
+                actor.delete_exchange(method.exchange, method.if_unused)
                 return Exchange.DeleteOk()
             case Exchange.Bind():
-                check_not_default(method.source)
-                target, arguments = vhost.exchange(method.destination), raw_table(method.arguments)
-                vhost.bind(method.source, target, method.routing_key, arguments)
+                arguments = raw_table(method.arguments)
+                actor.bind(method.source, True, method.destination, method.routing_key, arguments)
                 return Exchange.BindOk()
             case Exchange.Unbind():
                 arguments = raw_table(method.arguments)
-                vhost.unbind(method.source, True, method.destination, method.routing_key, arguments)
+                actor.unbind(method.source, True, method.destination, method.routing_key, arguments)
                 return Exchange.UnbindOk()
         return None
 
@@ -80,12 +74,16 @@ class TopologyMethods:
         ):
             return DeclareOk(name, 0, 1)
         if method.passive:
-            queue = vhost.queue(self.queue_name(name), self._owner)
+            queue = vhost.queue(self.queue_name(name), self._actor.owner)
             queue.touch()
         else:
-            owner = self._owner if method.exclusive else None
-            arguments = raw_table(method.arguments)
-            queue = vhost.declare_queue(name, method.durable, method.auto_delete, arguments, owner)
+            queue = self._actor.declare_queue(
+                name,
+                method.durable,
+                method.exclusive,
+                method.auto_delete,
+                raw_table(method.arguments),
+            )
         self._last_declared = queue.name
         return DeclareOk(queue.name, queue.message_count(), len(queue.consumers))
 
@@ -94,7 +92,7 @@ class TopologyMethods:
             check_not_default(method.exchange)
             self._vhost.exchange(method.exchange)
             return
-        self._vhost.declare_exchange(
+        self._actor.declare_exchange(
             ExchangeSpec(
                 method.exchange,
                 method.exchange_type,

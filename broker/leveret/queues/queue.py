@@ -4,6 +4,7 @@ from mypy_extensions import i64
 
 from leveret.queues.consumer import Consumer
 from leveret.queues.settings import UNLIMITED, QueueSettings, QueueSpec
+from leveret.queues.traffic import Traffic
 from leveret.scheduling import Task
 from leveret.storage.backlog import Backlog
 from leveret.storage.message import Message
@@ -43,6 +44,7 @@ class Queue:
         self.owner: dict[Queue, None] | None = None  # if exclusive: its connection's queues
         self.journaled = spec.durable
         self.deleted = False
+        self.traffic = Traffic()
         self.consumers: dict[Consumer, None] = {}
         self._expiry: Task | None = None
 

@@ -24,6 +24,8 @@ class QueueSpec(NamedTuple):
     durable: bool
     auto_delete: bool
     arguments: Table
+    creator: str = ""
+    earlier_arguments: tuple[Table, ...] = ()  # from before an operator changed them
 
 
 @final

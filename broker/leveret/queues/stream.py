@@ -96,6 +96,7 @@ class Stream(Queue):
 
     def enqueue(self, message: Message, properties: Properties) -> bool:
         if not self.deleted:
+            self.traffic.published += 1
             self.backlog.append(message, 0, True, NEVER, False)
             self.synced.advance(self.lane.next_sequence(), True)
         return True

@@ -32,7 +32,13 @@ class WorkQueue(Queue):
         self.exits = Exits(self, self._request_pump)
 
     def configure(self, settings: QueueSettings) -> None:
+        was_single = self.settings.single_active
         super().configure(settings)
+        if settings.single_active != was_single:
+            self._sole = None
+            for consumer in self.consumers:
+                self._rotation.remove(consumer)
+                self._admit(consumer)
         if self.tally.live:
             self.exits.sweep.by(0)
             self._request_pump()
@@ -56,6 +62,7 @@ class WorkQueue(Queue):
                 page = self._append(message, properties, True)
                 self.exits.retire(page, page.length - 1, OVERFLOWED)
             return False
+        self.traffic.published += 1
         consumer = None if self.tally.ready else self._rotation.next(True)
         if consumer is not None and consumer.no_ack:
             consumer.deliver(message, False, None, 0)
@@ -161,11 +168,14 @@ class WorkQueue(Queue):
         if consumer.exclusive and self.settings.single_active:
             raise AccessRefused(f"{self.describe()} in exclusive use")
         super().subscribe(consumer, arguments)
-        if self.settings.single_active:
-            self._choose_sole_consumer()
-        else:
-            consumer.active = True
+        self._admit(consumer)
+
+    def _admit(self, consumer: Consumer) -> None:
+        consumer.active = not self.settings.single_active
+        if consumer.active:
             self.wake(consumer)
+        else:
+            self._choose_sole_consumer()
 
     def unsubscribe(self, consumer: Consumer) -> None:
         self._rotation.remove(consumer)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Final, NamedTuple, final
 
 from mypy_extensions import i64
@@ -59,7 +60,13 @@ class Exchange:
         self.exchange_bindings: i64 = 0
         self.alternate: str | None = None
         self.delay_line: object = None  # where its delayed messages wait
+        self.taps: list[Callable[[object], None]] = []  # each is shown every message routed here
+        self.published_in: i64 = 0
+        self.published_out: i64 = 0
         self.walk: i64 = 0  # the last walk that passed through it
+
+    def routes_by_topic(self) -> bool:
+        return isinstance(self.matcher, TopicMatcher)
 
     def add(self, binding: Binding) -> None:
         self.matcher.add(binding)

@@ -27,24 +27,27 @@ def requested_delay(properties: Properties) -> i64:
 @final
 class Router:
     def __init__(self, exchanges: dict[str, Exchange]) -> None:
-        self.read_properties = False  # whether the last route depended on more than its key
+        self.is_one_off = False  # whether the next message with the same key needs routing anew
         self._exchanges = exchanges
         self._walk: i64 = 0
 
-    def route(self, exchange: Exchange, key: bytes, properties: Properties) -> Destinations:
-        if exchange.exchange_bindings or exchange.delay_line is not None:
-            return self.route_keys(exchange, [key], properties)
+    def route(
+        self, exchange: Exchange, key: bytes, properties: Properties, message: object = None
+    ) -> Destinations:
+        """The message is only for taps to see."""
+        if exchange.exchange_bindings or exchange.delay_line is not None or exchange.taps:
+            return self.route_keys(exchange, [key], properties, message)
         found = exchange.matcher.match(key, properties)
         if not found and exchange.alternate is not None:
-            return self.route_keys(exchange, [key], properties)
-        self.read_properties = exchange.matcher.reads_properties()
+            return self.route_keys(exchange, [key], properties, message)
+        self.is_one_off = exchange.matcher.reads_properties()
         return found
 
     def route_keys(
-        self, start: Exchange, keys: list[bytes], properties: Properties
+        self, start: Exchange, keys: list[bytes], properties: Properties, message: object = None
     ) -> Destinations:
         self._walk += 1
-        self.read_properties = False
+        self.is_one_off = False
         queues: dict[object, None] = {}
         to_visit = [start]
         while to_visit:
@@ -52,6 +55,9 @@ class Router:
             if exchange.walk == self._walk:
                 continue
             exchange.walk = self._walk
+            for tap in exchange.taps:
+                self.is_one_off = True
+                tap(message)
             for destination in self._next_hops(exchange, keys, properties):
                 if isinstance(destination, Exchange):
                     to_visit.append(destination)
@@ -63,10 +69,10 @@ class Router:
         self, exchange: Exchange, keys: list[bytes], properties: Properties
     ) -> Destinations:
         if exchange.delay_line is not None:
-            self.read_properties = True
+            self.is_one_off = True
             if requested_delay(properties):
                 return [exchange.delay_line]
-        self.read_properties |= exchange.matcher.reads_properties()
+        self.is_one_off |= exchange.matcher.reads_properties()
         hops: Destinations = []
         for key in keys:
             hops += exchange.matcher.match(key, properties)

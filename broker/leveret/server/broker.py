@@ -13,10 +13,11 @@ from leveret.connections.environment import Environment
 from leveret.connections.heartbeat import TICKS_PER_SECOND
 from leveret.scheduling import Task
 from leveret.server.listeners import open_listeners
-from leveret.server.loop import LoopDriver, ThreadWorkers
+from leveret.server.loop import LoopDriver
 from leveret.server.protocol import AmqpProtocol
 from leveret.server.resources import ResourceMonitor
 from leveret.server.settings import Settings
+from leveret.server.workers import ThreadWorkers
 from leveret.storage.catalog import Change
 from leveret.storage.data_folder import DataFolder
 from leveret.storage.errors import StorageError

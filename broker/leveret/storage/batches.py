@@ -4,14 +4,16 @@ import struct
 import zlib
 from typing import Final, NamedTuple
 
+from xxhash import xxh3_64, xxh3_64_intdigest
+
 FORMAT_VERSION: Final = 1
 
 LAST_IN_SEGMENT: Final = 1
 CLEAN_STOP: Final = 2
 
-_FIELDS: Final = struct.Struct("<8sQQQQHHI")
+_FIELDS: Final = struct.Struct("<8sQQQQHHQ")
 _CHECKSUM: Final = struct.Struct("<I")
-HEADER_SIZE: Final = 52
+HEADER_SIZE: Final = 56
 
 
 class Header(NamedTuple):
@@ -33,12 +35,12 @@ class Header(NamedTuple):
 def pack_batch(
     log_id: bytes, position: int, floor: int, last_crash: int, flags: int, records: list[bytes]
 ) -> bytes:
-    length = checksum = 0
+    length, hasher = 0, xxh3_64()
     for chunk in records:
         length += len(chunk)
-        checksum = zlib.crc32(chunk, checksum)
+        hasher.update(chunk)
     fields = _FIELDS.pack(
-        log_id, position, length, floor, last_crash, FORMAT_VERSION, flags, checksum
+        log_id, position, length, floor, last_crash, FORMAT_VERSION, flags, hasher.intdigest()
     )
     return b"".join([fields, _CHECKSUM.pack(zlib.crc32(fields)), *records])
 
@@ -62,7 +64,7 @@ def was_begun(data: bytes, at: int, position: int) -> bool:
 
 def is_intact(header: Header, data: bytes, at: int) -> bool:
     records = memoryview(data)[at + HEADER_SIZE : at + HEADER_SIZE + header.length]
-    return len(records) == header.length and zlib.crc32(records) == header.checksum
+    return len(records) == header.length and xxh3_64_intdigest(records) == header.checksum
 
 
 def find_header(data: bytes, at: int, segment: int, log_id: bytes) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Final, final
 
 from librt.strings import BytesWriter, write_i64_le
-from mypy_extensions import i64
+from mypy_extensions import i64, u8
 
 from leveret.scheduling import Task
 from leveret.storage import records
@@ -65,7 +65,7 @@ class Journal(Log):
 
     def _begin(self, kind: i64) -> BytesWriter:
         self._changed()
-        self.out.append(kind)
+        self.out.append(u8(kind))
         return self.out
 
     def _changed(self) -> None:

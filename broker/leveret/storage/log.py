@@ -12,9 +12,10 @@ from leveret.scheduling import UNTIL_WOKEN, Steps, Task
 from leveret.storage import batches, records
 from leveret.storage.io import Io
 from leveret.storage.message import Message
-from leveret.storage.ports import Segments
+from leveret.storage.ports import Brief, Segments
 
 _COPY_LIMIT: Final = 64 * 1024  # a larger body joins its batch on the worker's time
+_BRIEF_BATCH: Final = 8 * 1024
 _INLINE_READ_LIMIT: Final = 2 * 1024 * 1024
 
 
@@ -115,7 +116,8 @@ class Log:
         self._chunks, self._chunks_size, self._flags, self._wanted = [], 0, 0, False
         self._waiting_for_sealed, self._waiting_for_open = self._waiting_for_open, []
         job = partial(self._write, segment, position, self.floor, flags, chunks)
-        self.io.run(job, self._written)
+        brief = self.batch_start - position <= _BRIEF_BATCH and not flags
+        self.io.run(Brief(job) if brief else job, self._written)
 
     def _write(self, segment: int, at: int, floor: int, flags: int, chunks: list[bytes]) -> None:
         batch = batches.pack_batch(self.log_id, at, floor, self.last_crash, flags, chunks)

@@ -32,7 +32,7 @@ FATE_MASK: Final = 0xFF << FATE_SHIFT
 ATTEMPTS_SHIFT: Final = 16
 
 _READINESS: Final = LIVE | WAITING | HELD
-_OBJECT_OVERHEAD: Final = 160  # memory that a message takes beyond its bytes
+_OBJECT_OVERHEAD: Final = 240  # memory that a message takes beyond its bytes
 _IDLE_SLOTS: Final = 32
 
 

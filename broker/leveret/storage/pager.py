@@ -31,7 +31,7 @@ class Cache:
     A lane's last page, and any page with a held message, keeps its slots but not its bodies.
     """
 
-    def __init__(self, scheduler: Scheduler, max_bytes: i64 = 24 << 20, max_pages: i64 = 128):
+    def __init__(self, scheduler: Scheduler, max_bytes: i64 = 16 << 20, max_pages: i64 = 64):
         self.scheduler = scheduler
         self.memory = Memory()
         self.max_bytes = max_bytes

@@ -1,9 +1,19 @@
 """What storage needs from outside. Tests and other back ends supply their own."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 T = TypeVar("T")
+
+
+class Brief(Generic[T]):
+    """Marks a job that usually takes little longer than handing it to a thread and back."""
+
+    def __init__(self, job: Callable[[], T]) -> None:
+        self._job = job
+
+    def __call__(self) -> T:
+        return self._job()
 
 
 class Workers(Protocol):

@@ -1,16 +1,17 @@
 """The records inside a batch. Each starts with its kind; integers are little-endian."""
 
-import zlib
 from typing import Final
 
 from librt.strings import (
     BytesWriter,
     read_i32_le,
+    read_i64_be,
     read_i64_le,
     write_i32_le,
     write_i64_le,
 )
 from mypy_extensions import i32, i64
+from xxhash import xxh3_64_digest
 
 from leveret.storage.message import Message
 
@@ -25,6 +26,8 @@ PLACE_SIZE: Final = 57
 REMOVE_SIZE: Final = 25
 DROP_SIZE: Final = 9
 DEFINE_OVERHEAD: Final = 9
+
+_xxh3: Final = xxh3_64_digest
 
 
 def word(data: bytes, record_at: i64, index: i64) -> i64:
@@ -96,6 +99,12 @@ def _length(data: bytes, at: i64) -> i64:
 
 def _checksum(message: Message, location: i64) -> i64:
     # A message is read back without its batch, so it carries a checksum of its own.
-    salt = (location + len(message.address) + (len(message.properties) << 12)) & 0xFFFFFFFF
-    head = message.address + message.note if message.note else message.address
-    return zlib.crc32(message.body, zlib.crc32(message.properties, zlib.crc32(head, salt)))
+    checksum = _hash(message.address, location)
+    if message.note:
+        checksum = _hash(message.note, checksum)
+    return _hash(message.body, _hash(message.properties, checksum))
+
+
+def _hash(data: bytes, seed: i64) -> i64:
+    """The low 62 bits of XXH3, which on short inputs is several times as fast as a CRC."""
+    return read_i64_be(_xxh3(data, seed), 0) & 0x3FFF_FFFF_FFFF_FFFF

@@ -4,6 +4,7 @@ import base64
 import logging
 import os
 from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Final
 
 from leveret.queues import arguments as queue_arguments
@@ -63,9 +64,13 @@ def check_same_queue(received: QueueSpec, current: QueueSpec, owner: str) -> Non
     _same("durable", received.durable, current.durable, owner)
     _same("auto_delete", received.auto_delete, current.auto_delete, owner)
     _same("x-queue-type", received.type, current.type, owner)
-    if received.arguments != current.arguments:
-        names = queue_arguments.compared_arguments(current.type)
-        _same_arguments(names, received.arguments, current.arguments, owner)
+    if received.arguments == current.arguments:
+        return
+    names = queue_arguments.compared_arguments(current.type)
+    for earlier in current.earlier_arguments:
+        if _difference(names, received.arguments, earlier) is None:
+            return
+    _same_arguments(names, received.arguments, current.arguments, owner)
 
 
 def check_same_exchange(received: ExchangeSpec, current: ExchangeSpec, owner: str) -> None:
@@ -82,13 +87,20 @@ def _same(name: str, received: str | bool, current: str | bool, owner: str) -> N
 
 
 def _same_arguments(names: list[str], received: Table, current: Table, owner: str) -> None:
+    name = _difference(names, received, current)
+    if name is None:
+        return
+    theirs, ours = received.get(name), current.get(name)
+    if theirs is None or ours is None:
+        raise _inequivalent(name, owner, _with_type(theirs), _with_type(ours))
+    raise _inequivalent(name, owner, f"'{_value(theirs)}'", f"'{_value(ours)}'")
+
+
+def _difference(names: list[str], received: Table, current: Table) -> str | None:
     for name in names:
-        theirs, ours = received.get(name), current.get(name)
-        if theirs is None or ours is None:
-            if theirs != ours:
-                raise _inequivalent(name, owner, _with_type(theirs), _with_type(ours))
-        elif _value(theirs) != _value(ours):
-            raise _inequivalent(name, owner, f"'{_value(theirs)}'", f"'{_value(ours)}'")
+        if _value(received.get(name, tables.VOID)) != _value(current.get(name, tables.VOID)):
+            return name
+    return None
 
 
 def _inequivalent(name: str, owner: str, received: str, current: str) -> PreconditionFailed:
@@ -126,8 +138,6 @@ class Spelling:
         for name in arguments:
             unknown = name.startswith("x-") and name not in known
             if unknown and name not in self._reported and len(self._reported) < _MOST_REMEMBERED:
-                from difflib import get_close_matches
-
                 self._reported.add(name)
                 (nearest,) = get_close_matches(name, known, n=1, cutoff=0)
                 logger.warning(

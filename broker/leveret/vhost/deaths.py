@@ -3,6 +3,8 @@
 from typing import Final, final
 
 from leveret.wire import tables
+from leveret.wire.messages import make_address
+from leveret.wire.properties import Properties
 from leveret.wire.tables import Table, text_field
 
 _REJECTED: Final = text_field(b"rejected")
@@ -69,3 +71,18 @@ class History:
             if entry["queue"] == queue:
                 return True
         return False
+
+
+def last_death(properties: Properties) -> tuple[str, bytes | None] | None:
+    """The queue and address in the latest entry. A client may have written it, in any shape."""
+    entries = tables.as_array(properties.header(b"x-death") or tables.VOID)
+    entry = tables.as_table(entries[0]) if entries else {}
+    queue = tables.as_text(entry.get("queue", tables.VOID))
+    if queue is None:
+        return None
+    exchange = tables.as_text(entry.get("exchange", tables.VOID))
+    keys = tables.as_array(entry.get("routing-keys", tables.VOID))
+    key = tables.as_text(keys[0]) if keys else None
+    if exchange is None or key is None or max(len(exchange), len(key)) > 255:
+        return queue.decode(errors="replace"), None
+    return queue.decode(errors="replace"), make_address(exchange, key)

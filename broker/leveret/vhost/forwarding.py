@@ -67,7 +67,7 @@ class Forwarder:
         if exchange is None:
             return []
         keys = notes.routing_keys(message, properties)
-        return cast(list[Queue], self._router.route_keys(exchange, keys, properties))
+        return cast(list[Queue], self._router.route_keys(exchange, keys, properties, message))
 
     def _enqueue(self, targets: list[Queue], message: Message, properties: Properties) -> bool:
         """Whether any queue took it."""

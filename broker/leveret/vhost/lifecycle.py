@@ -10,6 +10,7 @@ from leveret.storage.errors import Damage, NewerFormat, StorageError
 from leveret.storage.pager import Cache
 from leveret.storage.ports import Workers
 from leveret.storage.store import Store
+from leveret.vhost.policies import VhostConfig
 from leveret.vhost.vhost import VirtualHost
 
 logger: Final = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class VhostRunner:
         on_change: Callable[["VhostRunner"], None],
     ) -> None:
         self.name = name
+        self.config = VhostConfig()
         self.vhost: VirtualHost | None = None
         self.problem: Exception | None = None
         self.store: Store | None = None
@@ -65,7 +67,8 @@ class VhostRunner:
             return
         if self.problem is not None:
             logger.info("Vhost %r is running again", self.name)
-        self.vhost, self.problem, self._pause = VirtualHost(self.name, store), None, _FIRST_PAUSE_MS
+        self.vhost = VirtualHost(self.name, store, self.config)
+        self.problem, self._pause = None, _FIRST_PAUSE_MS
         self._on_change(self)
 
     def _failed(self, error: Exception) -> None:

@@ -3,11 +3,12 @@
 Nothing is checked here. `VirtualHost` adds the rules that clients must follow.
 """
 
+from collections import Counter
 from typing import Final, cast
 
 from mypy_extensions import i64
 
-from leveret.queues.arguments import CLASSIC, STREAM, parse_arguments, text
+from leveret.queues.arguments import CLASSIC, STREAM
 from leveret.queues.delay_line import DelayLine
 from leveret.queues.queue import Queue, QueueHost
 from leveret.queues.settings import QueueSettings, QueueSpec
@@ -20,8 +21,8 @@ from leveret.routing.simple import NameMatcher
 from leveret.storage.message import Message
 from leveret.storage.store import Store
 from leveret.vhost import stored
-from leveret.vhost.checks import ALTERNATE
 from leveret.vhost.forwarding import Forwarder
+from leveret.vhost.policies import VhostConfig, alternate_of, queue_values
 
 _BUILT_IN: Final = {
     "amq.direct": "direct",
@@ -35,9 +36,13 @@ _BUILT_IN: Final = {
 
 
 class Namespace(QueueHost):
-    def __init__(self, name: str, store: Store) -> None:
+    def __init__(self, name: str, store: Store, config: VhostConfig) -> None:
         super().__init__(name)
         self.store = store
+        self.config = config
+        self.queues_by_creator: Counter[str] = Counter()
+        self.queues_created = 0
+        self.queues_deleted = 0
         self.stopping = False
         self.version: i64 = 1  # changes with anything that could change a route
         self.queues: dict[str, Queue] = {}
@@ -57,8 +62,7 @@ class Namespace(QueueHost):
         exchange = self.exchanges[spec.name] = Exchange(
             spec, make_matcher(spec.type, spec.arguments)
         )
-        if ALTERNATE in spec.arguments:
-            exchange.alternate = text(spec.arguments[ALTERNATE])
+        exchange.alternate = alternate_of(self.config, spec)
         if spec.type == DELAYED:
             line_spec = QueueSpec(spec.name, CLASSIC, spec.durable, False, {})
             backlog = self.store.backlog(backlog_id)
@@ -75,7 +79,7 @@ class Namespace(QueueHost):
             self.store.define(stored.exchange_key(exchange.name), value)
 
     def add_queue(self, spec: QueueSpec, backlog_id: int = 0, listed: bool = True) -> Queue:
-        settings = QueueSettings(spec.type, parse_arguments(spec.arguments, spec.name))
+        settings = self.settings_for(spec) if listed else QueueSettings(spec.type, {})
         backlog = self.store.backlog(backlog_id)
         queue: Queue
         if spec.type == STREAM:
@@ -85,9 +89,14 @@ class Namespace(QueueHost):
         queue.configure(settings)
         if listed:
             self.queues[spec.name] = queue
+            self.queues_by_creator[spec.creator] += 1
+            self.queues_created += 1
         self.by_name.by_name[spec.name.encode()] = [queue]
         self.version += 1
         return queue
+
+    def settings_for(self, spec: QueueSpec) -> QueueSettings:
+        return QueueSettings(spec.type, queue_values(self.config, spec))
 
     def save_queue(self, queue: Queue) -> None:
         if queue.journaled:
@@ -111,7 +120,9 @@ class Namespace(QueueHost):
         return durable and self.exchanges[binding.source].spec.durable
 
     def remove_queue(self, queue: Queue) -> None:
-        self.queues.pop(queue.name, None)
+        if self.queues.pop(queue.name, None) is not None:
+            self.queues_by_creator[queue.spec.creator] -= 1
+            self.queues_deleted += 1
         del self.by_name.by_name[queue.name.encode()]
         if queue.owner is not None:
             del queue.owner[queue]

@@ -15,24 +15,87 @@ from leveret.wire.errors import AccessRefused, PreconditionFailed
 from leveret.wire.messages import exchange_of, routing_key_of, short_string
 from leveret.wire.properties import EXPIRATION, USER_ID, Properties
 
-CHECKED_PROPERTIES: Final = EXPIRATION | USER_ID
+_CHECKED_PROPERTIES: Final = EXPIRATION | USER_ID
 
 
-def check_properties(properties: Properties, user: str, may_impersonate: bool) -> None:
-    properties.expiration()
-    if properties.has(USER_ID) and not may_impersonate:
-        claimed = properties.text(USER_ID)
-        if claimed != user.encode():
-            raise PreconditionFailed(
-                f"user_id property set to '{claimed.decode(errors='replace')}' "
-                f"but authenticated user was '{user}'"
-            )
+class Sender:
+    """Whoever publishes. Each check raises if the answer is no."""
+
+    def check_exchange(self, name: str) -> None:
+        raise NotImplementedError
+
+    def checks_keys_of(self, exchange: Exchange) -> bool:
+        raise NotImplementedError
+
+    def check_key(self, exchange: Exchange, key: bytes) -> None:
+        raise NotImplementedError
+
+    def check_user_id(self, user_id: bytes) -> None:
+        raise NotImplementedError
 
 
-def make_message(address: bytes, properties: Properties, body: bytes) -> Message:
-    """Moves a BCC header to where consumers cannot see it."""
-    if not properties.has_extra_keys:
+@final
+class Route:
+    """Routes one sender's messages, and remembers the last answer while it must still hold.
+
+    Raise the vhost's `version` when the sender's rights change.
+    """
+
+    def __init__(self, vhost: VirtualHost, sender: Sender) -> None:
+        self._vhost = vhost
+        self._sender = sender
+        self._version: i64 = 0
+        self._exchange: Exchange = vhost.exchanges[""]
+        self._exchange_prefix = b"\0"
+        self._checks_keys = False
+        self._address = b""
+        self._queues = NOWHERE
+
+    def make_message(self, address: bytes, properties: Properties, body: bytes) -> Message:
+        if properties.flags & _CHECKED_PROPERTIES:
+            properties.expiration()
+            if properties.has(USER_ID):
+                self._sender.check_user_id(properties.text(USER_ID))
+        if properties.has_extra_keys:
+            return _with_blind_keys_hidden(address, properties, body)
         return Message(address, properties.raw, body)
+
+    def queues_for(self, message: Message, properties: Properties) -> Destinations:
+        current = self._version == self._vhost.version
+        if not current or message.address != self._address or properties.has_extra_keys:
+            if not current or not message.address.startswith(self._exchange_prefix):
+                self._aim_at(exchange_of(message.address))
+            self._route(message, properties)
+        self._exchange.published_in += 1
+        self._exchange.published_out += len(self._queues)
+        return self._queues
+
+    def _aim_at(self, encoded_name: bytes) -> None:
+        vhost, name = self._vhost, encoded_name.decode("utf-8", "surrogateescape")
+        self._sender.check_exchange(name)
+        exchange = vhost.exchange(name)
+        if exchange.internal:
+            raise AccessRefused(f"cannot publish to internal {vhost.describe('exchange', name)}")
+        self._exchange, self._exchange_prefix = exchange, short_string(encoded_name)
+        self._checks_keys = self._sender.checks_keys_of(exchange)
+        self._version, self._address = vhost.version, b""
+
+    def _route(self, message: Message, properties: Properties) -> None:
+        router, exchange = self._vhost.router, self._exchange
+        if self._checks_keys:
+            for key in notes.routing_keys(message, properties):
+                self._sender.check_key(exchange, key)
+        if properties.has_extra_keys:
+            keys = notes.routing_keys(message, properties)
+            self._queues = router.route_keys(exchange, keys, properties, message)
+        else:
+            self._queues = router.route(
+                exchange, routing_key_of(message.address), properties, message
+            )
+        self._address = b"" if router.is_one_off or properties.has_extra_keys else message.address
+
+
+def _with_blind_keys_hidden(address: bytes, properties: Properties, body: bytes) -> Message:
     headers = properties.headers()
     for name in ("CC", "BCC"):
         if name in headers and headers[name][0] != tables.ARRAY:
@@ -46,45 +109,16 @@ def make_message(address: bytes, properties: Properties, body: bytes) -> Message
     return Message(address, properties.with_headers(headers).raw, body, notes.write(blind, False))
 
 
-@final
-class Route:
-    """Routes one publisher's messages, and remembers the last answer while it must still hold."""
-
-    def __init__(self, vhost: VirtualHost) -> None:
-        self.exchange: Exchange = vhost.exchanges[""]
-        self._vhost = vhost
-        self._version: i64 = 0
-        self._exchange_prefix = b"\0"
-        self._address = b""
-        self._queues = NOWHERE
-
-    def queues_for(self, message: Message, properties: Properties) -> Destinations:
-        vhost, address = self._vhost, message.address
-        current = self._version == vhost.version
-        if current and address == self._address and not properties.has_extra_keys:
-            return self._queues
-        if not current or not address.startswith(self._exchange_prefix):
-            self._aim_at(exchange_of(address))
-        if properties.has_extra_keys:
-            keys = notes.routing_keys(message, properties)
-            return vhost.router.route_keys(self.exchange, keys, properties)
-        self._queues = vhost.router.route(self.exchange, routing_key_of(address), properties)
-        self._address = b"" if vhost.router.read_properties else address
-        return self._queues
-
-    def _aim_at(self, name: bytes) -> None:
-        vhost = self._vhost
-        exchange = vhost.exchange(name.decode("utf-8", "surrogateescape"))
-        if exchange.internal:
-            raise AccessRefused(
-                f"cannot publish to internal {vhost.describe('exchange', exchange.name)}"
-            )
-        self.exchange, self._version, self._address = exchange, vhost.version, b""
-        self._exchange_prefix = short_string(name)
-
-
-def enqueue(queues: Destinations, message: Message, properties: Properties) -> bool:
-    """False if any of them refuses the message. The others keep it."""
+def enqueue(
+    vhost: VirtualHost,
+    queues: Destinations,
+    message: Message,
+    properties: Properties,
+    returned: bool,
+) -> bool:
+    """False if any of the queues refuses the message. The others keep it."""
+    vhost.traffic.count_publish(len(queues), returned)
+    vhost.body_sizes.count(len(message.body))
     accepted = True
     for queue in queues:
         if not cast(Queue, queue).enqueue(message, properties):

@@ -44,7 +44,8 @@ def queue_key(name: str) -> bytes:
 
 
 def queue_value(spec: QueueSpec, backlog: int) -> bytes:
-    return _pack([backlog, spec.type, spec.auto_delete, join_table(spec.arguments)])
+    tables = [join_table(arguments) for arguments in (spec.arguments, *spec.earlier_arguments)]
+    return _pack([backlog, spec.type, spec.auto_delete, spec.creator, tables])
 
 
 def binding_key(binding: Binding) -> bytes:
@@ -62,8 +63,9 @@ def read_topology(definitions: dict[bytes, bytes]) -> Topology:
             case ["exchange", name], [backlog, kind, auto_delete, internal, table]:
                 exchange = ExchangeSpec(name, kind, True, auto_delete, internal, parse_table(table))
                 topology.exchanges.append((exchange, backlog))
-            case ["queue", name], [backlog, kind, auto_delete, table]:
-                queue = QueueSpec(name, kind, True, auto_delete, parse_table(table))
+            case ["queue", name], [backlog, kind, auto_delete, creator, tables]:
+                arguments, *earlier = map(parse_table, tables)
+                queue = QueueSpec(name, kind, True, auto_delete, arguments, creator, tuple(earlier))
                 topology.queues.append((queue, backlog))
             case ["binding", source, to_exchange, destination, binding, _], [table]:
                 topology.bindings.append(

@@ -2,20 +2,32 @@
 
 from typing import Final, final
 
-from leveret.queues.arguments import ARGUMENTS, CLASSIC, parse_argument, parse_arguments, text
+from leveret.queues.arguments import (
+    ARGUMENTS,
+    CLASSIC,
+    check_type_allows,
+    parse_argument,
+    parse_arguments,
+    text,
+)
 from leveret.queues.queue import Queue
 from leveret.queues.settings import QueueSpec
+from leveret.queues.traffic import BodySizes, Traffic
 from leveret.routing.bindings import Binding, binding_id
 from leveret.routing.exchange import Exchange, ExchangeSpec, make_matcher
+from leveret.scheduling import NEXT_TURN, Steps, Task
 from leveret.storage.store import Store
 from leveret.vhost import checks
 from leveret.vhost.checks import clean_name
 from leveret.vhost.namespace import Namespace
+from leveret.vhost.policies import VhostConfig, alternate_of
 from leveret.vhost.restore import restore
 from leveret.wire.errors import AccessRefused, NotFound, PreconditionFailed, ResourceLocked
 from leveret.wire.tables import Table
 
 REPLY_QUEUE: Final = "amq.rabbitmq.reply-to"
+_POLICY_WORK: Final = 64
+_EARLIER_ARGUMENTS_KEPT: Final = 16
 
 # A connection's exclusive queues. It also stands for that connection in every operation.
 Owner = dict[Queue, None]
@@ -25,11 +37,27 @@ Owner = dict[Queue, None]
 class VirtualHost(Namespace):
     """A change is not safe on disk until the journal has stored `store.last_promise`."""
 
-    def __init__(self, name: str, store: Store) -> None:
-        super().__init__(name, store)
+    def __init__(self, name: str, store: Store, config: VhostConfig | None = None) -> None:
+        super().__init__(name, store, config or VhostConfig())
         self.spelling = checks.Spelling()
-        self.default_queue_type = CLASSIC
+        self.traffic = Traffic()
+        self.body_sizes = BodySizes()
+        self.queues_declared = 0
         restore(self)
+
+    def apply_config(self, task: Task) -> Steps:
+        """For a Job: brings what exists into line with `config`."""
+        scheduler = self.store.scheduler
+        for exchange in list(self.exchanges.values()):
+            exchange.alternate = alternate_of(self.config, exchange.spec)
+            self.version += 1
+            if not scheduler.spend(_POLICY_WORK):
+                yield NEXT_TURN
+        for queue in list(self.queues.values()):
+            if not queue.deleted:
+                queue.configure(self.settings_for(queue.spec))
+            if not scheduler.spend(_POLICY_WORK):
+                yield NEXT_TURN
 
     def exchange(self, name: str) -> Exchange:
         exchange = self.exchanges.get(name) or self.exchanges.get(clean_name(name))
@@ -76,16 +104,23 @@ class VirtualHost(Namespace):
         return queue
 
     def declare_queue(
-        self, name: str, durable: bool, auto_delete: bool, arguments: Table, owner: Owner | None
+        self,
+        name: str,
+        durable: bool,
+        auto_delete: bool,
+        arguments: Table,
+        owner: Owner | None,
+        creator: str = "",
     ) -> Queue:
         """With an owner, the queue is exclusive to it. With no name, it is given one."""
         given = clean_name(name)
         name = given or checks.generated_name("amq.gen-")
         described = self.describe("queue", name)
         can_be_any_type = bool(given) and durable and not auto_delete and owner is None
-        default_type = self.default_queue_type if can_be_any_type else CLASSIC
+        default_type = self.config.default_queue_type if can_be_any_type else CLASSIC
         queue_type: str = parse_arguments(arguments, described).get("x-queue-type", default_type)
-        spec = QueueSpec(name, queue_type, durable, auto_delete, arguments)
+        spec = QueueSpec(name, queue_type, durable, auto_delete, arguments, creator)
+        self.queues_declared += 1
         queue = self.queues.get(name)
         if queue is not None:
             if queue.owner is not owner:
@@ -97,6 +132,12 @@ class VirtualHost(Namespace):
         if not given and queue_type != CLASSIC:
             raise PreconditionFailed(f"Cannot declare a server-named queue for type {queue_type}")
         checks.check_new_queue(spec, owner is not None, described)
+        limit = self.config.max_queues
+        if limit is not None and len(self.queues) >= limit:
+            raise PreconditionFailed(
+                f"cannot declare queue '{name}': queue limit in vhost '{self.name}' ({limit}) "
+                "is reached"
+            )
         self.spelling.check(arguments, ARGUMENTS, described)
         queue = self.add_queue(spec)
         if owner is not None:
@@ -104,6 +145,22 @@ class VirtualHost(Namespace):
             owner[queue] = None
         self.save_queue(queue)
         return queue
+
+    def change_arguments(self, queue: Queue, arguments: Table) -> None:
+        """Keeps its messages. A client that declares it as it was before still succeeds."""
+        spec, described = queue.spec, queue.describe()
+        if parse_arguments(arguments, described).get("x-queue-type", spec.type) != spec.type:
+            raise PreconditionFailed(f"the type of {described} cannot be changed")
+        check_type_allows(spec.type, arguments, described)
+        self.spelling.check(arguments, ARGUMENTS, described)
+        earlier = [
+            table for table in (*spec.earlier_arguments, spec.arguments) if table != arguments
+        ]
+        if len(earlier) > _EARLIER_ARGUMENTS_KEPT:
+            del earlier[1]  # the first stays: it is the one that applications were written with
+        queue.spec = spec._replace(arguments=arguments, earlier_arguments=tuple(earlier))
+        queue.configure(self.settings_for(queue.spec))
+        self.save_queue(queue)
 
     def open_reply_queue(self) -> Queue:
         """For direct reply-to: a queue that is not listed, and goes with its one consumer."""

@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from librt.strings import BytesWriter, write_i16_be, write_i32_be
-from mypy_extensions import i16, i32, i64
+from mypy_extensions import i16, i32, i64, u8
 
 from leveret.wire.errors import FrameError
 from leveret.wire.numbers import long_at, short_at
@@ -23,7 +23,7 @@ HEARTBEAT_FRAME: Final = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 
 
 def begin_frame(out: BytesWriter, kind: i64, channel: i64, size: i64) -> None:
-    out.append(kind)
+    out.append(u8(kind))
     write_i16_be(out, i16(channel if channel < 0x8000 else channel - 0x10000))
     write_i32_be(out, i32(size))
 

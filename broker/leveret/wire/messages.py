@@ -7,7 +7,7 @@ and return all carry it in that form, so it is copied through untouched.
 from typing import Final
 
 from librt.strings import BytesWriter, read_i64_be, write_i32_be, write_i64_be
-from mypy_extensions import i32, i64
+from mypy_extensions import i32, i64, u8
 
 from leveret.wire.errors import FrameError, UnexpectedFrame
 from leveret.wire.frames import FRAME_END, HEADER, METHOD, begin_frame
@@ -31,7 +31,7 @@ _NO_ROUTE: Final = b"\x01\x38\x08NO_ROUTE"  # reply code 312 and its text
 
 def short_string(text: bytes) -> bytes:
     out = BytesWriter()
-    out.append(len(text))
+    out.append(u8(len(text)))
     out.write(text)
     return out.getvalue()
 
@@ -89,10 +89,10 @@ def write_deliver(
 ) -> None:
     begin_frame(out, METHOD, channel, 14 + len(consumer_tag) + len(address))
     write_i32_be(out, DELIVER)
-    out.append(len(consumer_tag))
+    out.append(u8(len(consumer_tag)))
     out.write(consumer_tag)
     write_i64_be(out, tag)
-    out.append(redelivered)
+    out.append(u8(redelivered))
     out.write(address)
     out.append(FRAME_END)
 
@@ -103,7 +103,7 @@ def write_get_ok(
     begin_frame(out, METHOD, channel, 17 + len(address))
     write_i32_be(out, GET_OK)
     write_i64_be(out, tag)
-    out.append(redelivered)
+    out.append(u8(redelivered))
     out.write(address)
     write_i32_be(out, i32(min(remaining, 0x7FFFFFFF)))
     out.append(FRAME_END)
@@ -121,7 +121,7 @@ def write_settlement(out: BytesWriter, channel: i64, method: i64, tag: i64, flag
     begin_frame(out, METHOD, channel, 13)
     write_i32_be(out, i32(method))
     write_i64_be(out, tag)
-    out.append(flags)
+    out.append(u8(flags))
     out.append(FRAME_END)
 
 

@@ -4,41 +4,14 @@ Decoding is stricter than pamqp's own, which shortens a truncated string and ign
 bytes. Tables stay raw (see `tables`), and long strings stay bytes.
 """
 
-from typing import Any, ClassVar, Final, cast
+from typing import Any, Final, cast
 
 from pamqp import commands, decode
 from pamqp.base import Frame
 
 from leveret.wire.errors import AmqpError, FrameError
+from leveret.wire.special_methods import AccessRequest
 from leveret.wire.tables import Table, parse_table
-
-
-class AccessRequest(Frame):
-    """Left over from AMQP 0-8. Old clients still send it, and pamqp does not know it."""
-
-    __slots__: ClassVar[list[str]] = ["realm", "flags"]  # noqa: RUF023 - in wire order
-    index = 30 << 16 | 10
-    name = "Access.Request"
-    _realm = "shortstr"
-    _flags = "octet"
-
-
-class AccessRequestOk(Frame):
-    index = 30 << 16 | 11
-
-    def marshal(self) -> bytes:
-        return b"\x00\x01"  # the ticket
-
-
-class ChannelOpenOk(commands.Channel.OpenOk):
-    def marshal(self) -> bytes:
-        return bytes(4)  # an empty reserved field, where pamqp insists on "0"
-
-
-class DeclareOk(commands.Queue.DeclareOk):
-    def validate(self) -> None:
-        """A name may be any UTF-8, where pamqp allows only some ASCII."""
-
 
 _CLASSES: Final[dict[int, type[Frame]]] = {
     **commands.INDEX_MAPPING,
@@ -85,7 +58,7 @@ def _decode_argument(payload: bytes, at: int, amqp_type: str) -> tuple[int, Any]
     if amqp_type == "longstr" or end > len(payload):
         return end, payload[start:end]
     if amqp_type == "table":
-        return end, parse_table(payload[start:end])
+        return end, parse_table(payload[start:end]) if end > start else {}
     try:
         return end, payload[start:end].decode()
     except UnicodeDecodeError:

@@ -17,7 +17,7 @@ from librt.strings import (
     write_i32_be,
     write_i64_be,
 )
-from mypy_extensions import i32, i64
+from mypy_extensions import i32, i64, u8
 
 from leveret.wire.errors import FrameError
 from leveret.wire.numbers import long_at, short_at
@@ -118,7 +118,7 @@ def join_table(table: Table) -> bytes:
     out = BytesWriter()
     for name, field in table.items():
         encoded = encode_name(name)
-        out.append(len(encoded))
+        out.append(u8(len(encoded)))
         out.write(encoded)
         out.write(field)
     return out.getvalue()
@@ -209,14 +209,14 @@ def table_field(table: Table) -> bytes:
 
 def _eight_bytes(tag: i64, number: i64) -> bytes:
     out = BytesWriter()
-    out.append(tag)
+    out.append(u8(tag))
     write_i64_be(out, number)
     return out.getvalue()
 
 
 def _sized(tag: i64, payload: bytes) -> bytes:
     out = BytesWriter()
-    out.append(tag)
+    out.append(u8(tag))
     write_i32_be(out, i32(len(payload)))
     out.write(payload)
     return out.getvalue()

@@ -1,0 +1,63 @@
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+SIZE_BUCKETS: Final = (100, 1000, 10**4, 10**5, 10**6, 10**7, 5 * 10**7, 10**8)
+_BOUNDS: Final = vec[i64](SIZE_BUCKETS)
+
+
+@final
+class Traffic:
+    """What has passed through a channel, a queue or a vhost since it was opened."""
+
+    def __init__(self) -> None:
+        self.published: i64 = 0
+        self.published_for_confirm: i64 = 0
+        self.confirmed: i64 = 0
+        self.routed: i64 = 0
+        self.unroutable_dropped: i64 = 0
+        self.unroutable_returned: i64 = 0
+        self.consumed: i64 = 0
+        self.consumed_no_ack: i64 = 0
+        self.got: i64 = 0
+        self.got_no_ack: i64 = 0
+        self.got_nothing: i64 = 0
+        self.redelivered: i64 = 0
+        self.acked: i64 = 0
+
+    def count_publish(self, queues: i64, returned: bool) -> None:
+        self.published += 1
+        self.routed += queues
+        if returned:
+            self.unroutable_returned += 1
+        elif not queues:
+            self.unroutable_dropped += 1
+
+    def count_delivery(self, by_get: bool, no_ack: bool, redelivered: bool) -> None:
+        if by_get and no_ack:
+            self.got_no_ack += 1
+        elif by_get:
+            self.got += 1
+        elif no_ack:
+            self.consumed_no_ack += 1
+        else:
+            self.consumed += 1
+        if redelivered:
+            self.redelivered += 1
+
+
+@final
+class BodySizes:
+    """How many bodies fell into each of SIZE_BUCKETS, and then how many were larger still."""
+
+    def __init__(self) -> None:
+        self.counts = vec[i64]([0] * (len(SIZE_BUCKETS) + 1))
+        self.total: i64 = 0
+
+    def count(self, size: i64) -> None:
+        bucket: i64 = 0
+        while bucket < len(_BOUNDS) and size > _BOUNDS[bucket]:
+            bucket += 1
+        self.counts[bucket] += 1
+        self.total += size

@@ -1,0 +1,100 @@
+"""Threads for blocking jobs."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from leveret.scheduling import Scheduler
+from leveret.storage.ports import Brief
+
+T = TypeVar("T")
+_Work = tuple[Callable[[], Any], Callable[[Any], None], Callable[[Exception], None]]
+
+_QUICK_SECONDS = 0.0005
+_SLOW_SECONDS = 0.005
+_QUICK_JOBS_TO_TRUST = 32
+_QUICK_JOBS_TO_FORGIVE = 1000
+_LOCKSTEP_TURNS = 4  # between two syncs: the last one's end, a request, an ack and a timer
+
+
+class ThreadWorkers:
+    """Starts threads as they are needed. Lighter than an executor and its futures.
+
+    On a fast disk, handing a small sync to a thread and back takes as long as the sync. So the
+    loop does it itself while both hold: the disk has been quick for many syncs, and the loop has
+    had nothing to do between them but serve the client that waits for each.
+    """
+
+    def __init__(self, scheduler: Scheduler, most: int) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._scheduler = scheduler
+        self._most = most
+        self._unfinished = 0
+        self._queue: SimpleQueue[_Work | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._distrust = _QUICK_JOBS_TO_TRUST
+        self._turn_of_last_brief = 0
+
+    def submit(
+        self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
+    ) -> None:
+        self._unfinished += 1
+        if isinstance(job, Brief) and self._is_in_lockstep():
+            # After this turn, so that its output is not kept waiting.
+            self._loop.call_soon(self._run_here, job, done, failed)
+            return
+        if len(self._threads) < min(self._unfinished, self._most):
+            self._threads.append(threading.Thread(target=self._work, name="leveret", daemon=True))
+            self._threads[-1].start()
+        self._queue.put((job, done, failed))
+
+    def _is_in_lockstep(self) -> bool:
+        turns, self._turn_of_last_brief = self._turn_of_last_brief, self._scheduler.turns
+        if self._scheduler.turns - turns > _LOCKSTEP_TURNS or self._unfinished > 1:
+            self._distrust = max(self._distrust, _QUICK_JOBS_TO_TRUST)
+        return not self._distrust
+
+    def _run_here(self, *work: Any) -> None:
+        self._finish(*self._run(*work))
+
+    def _work(self) -> None:
+        while work := self._queue.get():
+            self._loop.call_soon_threadsafe(self._finish, *self._run(*work))
+            del work  # which may hold megabytes
+
+    def _run(
+        self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
+    ) -> tuple[Callable[[Any], None], object]:
+        started = time.monotonic()
+        try:
+            return done, job()
+        except Exception as error:
+            return failed, error
+        finally:
+            if isinstance(job, Brief):
+                self._judge_disk(time.monotonic() - started)
+
+    def _judge_disk(self, seconds: float) -> None:
+        if seconds > _SLOW_SECONDS:
+            self._distrust = _QUICK_JOBS_TO_FORGIVE
+        elif seconds > _QUICK_SECONDS:
+            self._distrust = min(self._distrust + 2, _QUICK_JOBS_TO_FORGIVE)
+        elif self._distrust:
+            self._distrust -= 1
+
+    def _finish(self, callback: Callable[[Any], None], result: object) -> None:
+        self._unfinished -= 1
+        self._scheduler.begin_turn()
+        try:
+            callback(result)
+        finally:
+            self._scheduler.end_turn()
+
+    def close(self) -> None:
+        for _ in self._threads:
+            self._queue.put(None)
+        while self._threads:
+            self._threads.pop().join()
