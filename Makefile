@@ -1,0 +1,87 @@
+PYTHON ?= python3
+PYTEST_OPTIONS ?= -n 2
+
+# The development environment runs the source interpreted, so edits take effect at once.
+DEV := .venv/bin
+RUN := build/run/bin
+SOURCE := $(shell find broker/leveret -type f -not -path '*/__pycache__/*') pyproject.toml setup.py
+NEEDS_MORE := node or old_pika or system or rabbitmq or browser or container
+
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
+
+.PHONY: run test lint lock clean test-compiled test-node test-system
+.PHONY: conformance conformance-rabbitmq clients
+
+run: build/run/installed
+	@exec $(RUN)/leveret serve $(OPTIONS)
+
+test: .venv/installed
+	$(DEV)/pytest $(PYTEST_OPTIONS) -m "not ($(NEEDS_MORE))"
+	$(DEV)/pytest conformance $(PYTEST_OPTIONS) -m "not (node or old_pika)"
+
+lint: .venv/installed
+	$(DEV)/ruff check
+	$(DEV)/ruff format --check
+	$(DEV)/mypy
+	$(DEV)/lint-imports
+
+# The same tests, against the compiled wheel installed outside the checkout.
+test-compiled: build/wheel/built clients
+	set -e; outside=$$(mktemp -d); trap 'rm -rf "$$outside"' EXIT; \
+	$(PYTHON) -m venv $$outside; \
+	$$outside/bin/pip install -q -r requirements-dev.txt build/wheel/*.whl; \
+	$$outside/bin/python -c "from leveret.server.process import is_compiled; assert is_compiled()"; \
+	$$outside/bin/pytest $(PYTEST_OPTIONS) -m "not (rabbitmq or browser or container)"; \
+	$$outside/bin/pytest conformance $(PYTEST_OPTIONS)
+
+# Needs Node.
+test-node: .venv/installed clients
+	$(DEV)/pytest -m node
+
+# Needs root, to mount a small disk.
+test-system: .venv/installed
+	$(DEV)/pytest -m system
+
+# Needs Node. Starts Leveret, or tests the broker at URL=amqp://...
+conformance: .venv/installed clients
+	$(DEV)/pytest conformance $(if $(URL),--url '$(URL)')
+
+# Needs Node, and micromamba to install RabbitMQ.
+conformance-rabbitmq: .venv/installed clients
+	$(DEV)/python -m conformance.reference
+
+lock: .venv/installed
+	$(DEV)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --group dev -o requirements-dev.txt
+
+clean:
+	rm -rf .venv build broker/*.egg-info examples/node_modules conformance/node/node_modules
+
+.venv/installed: requirements-dev.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(DEV)/pip install -q -r requirements-dev.txt
+	$(DEV)/pip install -q --no-deps --no-build-isolation -e .
+	@touch $@
+
+build/wheel/built: $(SOURCE)
+	@echo "Compiling Leveret, which takes a minute or so"
+	@rm -rf build/wheel build/lib* build/bdist*
+	$(PYTHON) -m venv build/run
+	$(RUN)/pip wheel -q --no-deps -w build/wheel .
+	@touch $@
+
+build/run/installed: build/wheel/built
+	$(RUN)/pip install -q -c requirements-dev.txt build/wheel/*.whl
+	$(RUN)/pip install -q --no-deps --force-reinstall build/wheel/*.whl
+	@touch $@
+
+clients: examples/node_modules conformance/node/node_modules build/old-pika
+
+%/node_modules: %/package-lock.json
+	npm ci --silent --prefix $*
+	@touch $@
+
+build/old-pika: conformance/old-clients.txt | .venv/installed
+	$(DEV)/pip install -q --upgrade --target $@ -r $<
+	@touch $@
