@@ -1,35 +1,57 @@
-from pathlib import Path
-from typing import Annotated
+"""The entry point. `leveret serve` imports neither Typer nor any other command."""
 
-import typer
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+if TYPE_CHECKING:
+    import typer
+
+# Each of these modules has a `typer.Typer` named `app`, whose commands and groups become ours.
+COMMAND_MODULES: list[str] = []
 
 
-@app.callback()
-def leveret() -> None:
-    """An AMQP 0-9-1 broker that RabbitMQ's clients use unchanged."""
+def build_app() -> "typer.Typer":
+    import typer
+
+    from leveret import __version__
+
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+    def show_version(wanted: bool) -> None:
+        if wanted:
+            typer.echo(f"leveret {__version__}")
+            raise typer.Exit
+
+    @app.callback()
+    def leveret(
+        version: bool = typer.Option(
+            False, "--version", callback=show_version, is_eager=True, help="Show the version."
+        ),
+    ) -> None:
+        """An AMQP 0-9-1 broker that RabbitMQ's clients use unchanged."""
+
+    @app.command(
+        add_help_option=False,
+        context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    )
+    def serve(context: typer.Context) -> None:
+        """Run the broker."""
+        _serve(context.args)
+
+    for module in COMMAND_MODULES:
+        app.add_typer(import_module(module).app)
+    return app
 
 
-@app.command()
-def serve(
-    host: Annotated[str | None, typer.Option()] = None,
-    port: int = 5672,
-    http_port: int = 15672,
-    data_dir: Annotated[Path | None, typer.Option()] = None,
-) -> None:
-    """Run the broker."""
-    from leveret.server import process
-    from leveret.server.listeners import ListenError
-    from leveret.server.settings import Settings
-    from leveret.storage.errors import StorageError
+def _serve(arguments: list[str]) -> None:
+    from leveret.cli import serve_command
 
-    try:
-        process.serve(Settings(host=host, port=port, http_port=http_port, data_dir=data_dir))
-    except (ListenError, StorageError) as error:
-        typer.echo(f"leveret: {error}", err=True)
-        raise typer.Exit(1) from None
+    serve_command.run(arguments)
 
 
 def main() -> None:
-    app()
+    if sys.argv[1:2] == ["serve"]:
+        _serve(sys.argv[2:])
+    else:
+        build_app()(prog_name="leveret")

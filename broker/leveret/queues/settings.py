@@ -33,7 +33,7 @@ class QueueSettings:
     """Built from parsed arguments. Times are in milliseconds."""
 
     def __init__(self, queue_type: str, values: dict[str, Any]) -> None:
-        self.is_quorum = queue_type == QUORUM
+        self.is_quorum: bool = queue_type == QUORUM
         self.message_ttl: i64 = values.get("x-message-ttl", UNLIMITED)
         self.expires: i64 = values.get("x-expires", UNLIMITED)
         self.max_age: i64 = values.get("x-max-age", UNLIMITED)
@@ -45,9 +45,9 @@ class QueueSettings:
         self.max_bytes: i64 = values.get("x-max-length-bytes", UNLIMITED)
         overflow: str = values.get("x-overflow", "drop-head")
         limited = self.max_length != UNLIMITED or self.max_bytes != UNLIMITED
-        self.drops_head = limited and overflow == "drop-head"
-        self.refuses = limited and overflow != "drop-head"
-        self.dead_letters_refused = overflow == "reject-publish-dlx"
+        self.drops_head: bool = limited and overflow == "drop-head"
+        self.refuses: bool = limited and overflow != "drop-head"
+        self.dead_letters_refused: bool = overflow == "reject-publish-dlx"
 
         self.dead_letter_exchange: str | None = values.get("x-dead-letter-exchange")
         self.dead_letter_key: str | None = values.get("x-dead-letter-routing-key")
@@ -61,8 +61,8 @@ class QueueSettings:
         limited_by_default = self.is_quorum or (
             self.retry_min > 0 and self.retry_type != "disabled"
         )
-        self.limit_is_default = "x-delivery-limit" not in values
-        self.counts_deliveries = limited_by_default or not self.limit_is_default
+        self.limit_is_default: bool = "x-delivery-limit" not in values
+        self.counts_deliveries: bool = limited_by_default or not self.limit_is_default
         limit: int = values.get("x-delivery-limit", DEFAULT_DELIVERY_LIMIT)
         self.delivery_limit: i64 = limit if self.counts_deliveries and limit >= 0 else UNLIMITED
 

@@ -8,6 +8,7 @@ import sys
 
 from leveret import __version__, scheduling
 from leveret.server.broker import Broker
+from leveret.server.logs import start_logging
 from leveret.server.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ def is_compiled() -> bool:
 
 def serve(settings: Settings) -> None:
     """Returns after SIGTERM or Ctrl-C."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)-7s %(message)s")
+    start_logging(settings.log_level, settings.log_format)
     _tune_process()
     if sys.platform == "win32":
         asyncio.run(_serve(settings))
@@ -33,6 +34,9 @@ def _tune_process() -> None:
     gc.set_threshold(50_000, 20, 100)
     # A disk thread that wants the interpreter lock back should not wait the usual 5 ms for it.
     sys.setswitchinterval(0.0001)
+    # glibc raises its mmap and trim thresholds to the largest mapped block freed so far. After
+    # this one, message-sized buffers are reused rather than mapped and page-faulted each time.
+    bytes(8 << 20)
     if sys.platform == "linux":
         import resource
 

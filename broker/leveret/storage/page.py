@@ -230,7 +230,7 @@ class Page:
             tally.ready += sign
             self.ready_bytes += body_bytes
             tally.ready_bytes += body_bytes
-        record_bytes = sizes >> 32 if state & WRITER else 0
+        record_bytes: i64 = sizes >> 32 if state & WRITER else 0
         if state & STORED:
             self.stored += sign
             self.journal_bytes += sign * (record_bytes + PLACE_SIZE)
