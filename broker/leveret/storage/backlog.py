@@ -9,8 +9,6 @@ from leveret.storage.message import Message
 from leveret.storage.page import (
     HELD,
     LIVE,
-    PAGE_BITS,
-    PAGE_SLOTS,
     REDELIVERED,
     STORED,
     WRITER,
@@ -28,8 +26,9 @@ PRIORITY_MASK: Final = (1 << PRIORITY_BITS) - 1
 class Lane:
     """The messages of one priority, numbered in order of arrival. Only the tail may be empty."""
 
-    def __init__(self, tail: Page) -> None:
+    def __init__(self, tail: Page, page_bits: i64) -> None:
         self.id = tail.lane
+        self._last_slot: i64 = (1 << page_bits) - 1
         self.pages = [tail]
         self.tail = tail
         self.ready_from: i64 = 0  # no page before this index has a ready message
@@ -38,13 +37,17 @@ class Lane:
     def next_sequence(self) -> i64:
         return self.tail.first + self.tail.length
 
+    def page_end(self, sequence: i64) -> i64:
+        """The first sequence number that cannot share a page with this one."""
+        return (sequence | self._last_slot) + 1
+
     def index_of(self, sequence: i64) -> i64:
         """The index of the page that holds the sequence number, or else of the next page."""
         low: i64 = 0
         high: i64 = len(self.pages)
         while low < high:
             middle = (low + high) >> 1
-            if self.pages[middle].first >> PAGE_BITS < sequence >> PAGE_BITS:
+            if self.page_end(self.pages[middle].first) <= sequence:
                 low = middle + 1
             else:
                 high = middle
@@ -77,7 +80,8 @@ class Backlog:
         while index < len(self.lanes) and self.lanes[index].id > lane_id:
             index += 1
         if index == len(self.lanes) or self.lanes[index].id != lane_id:
-            self.lanes.insert(index, Lane(Page(self.tally, lane_id, start)))
+            tail = Page(self.tally, lane_id, start)
+            self.lanes.insert(index, Lane(tail, self.pager.cache.page_bits))
         return self.lanes[index]
 
     def pages(self) -> list[Page]:
@@ -89,7 +93,7 @@ class Backlog:
         """Adds a message, which is then in the last slot of the page returned."""
         lane = self.lane(priority)
         sequence = lane.next_sequence()
-        if lane.tail.length and not sequence & (PAGE_SLOTS - 1):
+        if sequence == lane.page_end(lane.tail.first):
             self.add_page(lane, sequence)
         page = lane.tail
         state: i64 = LIVE | HELD if held else LIVE

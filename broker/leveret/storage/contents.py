@@ -3,6 +3,7 @@
 from typing import NamedTuple, final
 
 from leveret.storage.backlog import Backlog
+from leveret.storage.batches import CLEAN_STOP, pack_batch
 from leveret.storage.definitions import Definitions
 from leveret.storage.io import Io
 from leveret.storage.journal import Journal
@@ -23,8 +24,14 @@ class Layout(NamedTuple):
 
 
 def local_layout(log_id: bytes, folder: Folder, segment_size: int) -> Layout:
-    journal = SegmentFiles(folder, "journal", synced=True, recycle_below=2 * segment_size)
+    journal = SegmentFiles(folder, "journal", segment_size, synced=True, recycles=True)
     return Layout(log_id, journal, folder, segment_size)
+
+
+def create_journal(layout: Layout) -> None:
+    """Blocks. A journal is never empty, so that a lost one cannot pass for a new one."""
+    layout.journal.append(0, 0, pack_batch(layout.log_id, 0, 0, 0, CLEAN_STOP, []), last=False)
+    layout.journal.close()
 
 
 @final
@@ -35,8 +42,10 @@ class Contents:
         self.scheduler = io.scheduler
         self.folder = folder
         self.journal = Journal(io, journal_segments, log_id, segment_size)
-        self.spill = Log(io, SegmentFiles(folder, "spill", synced=False), log_id, segment_size)
-        self.index = Log(io, SegmentFiles(folder, "index", synced=True), log_id, segment_size // 2)
+        spill_files = SegmentFiles(folder, "spill", segment_size, synced=False)
+        self.spill = Log(io, spill_files, log_id, segment_size)
+        index_files = SegmentFiles(folder, "index", segment_size // 2, synced=True)
+        self.index = Log(io, index_files, log_id, segment_size // 2)
         self.pager = Pager(cache, self.journal, self.spill, self.index)
         self.definitions = Definitions(self.journal)
         self.backlogs: dict[int, Backlog] = {}

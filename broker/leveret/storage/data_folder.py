@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from leveret.storage.catalog import SqliteCatalog
-from leveret.storage.contents import Layout, local_layout
+from leveret.storage.contents import Layout, create_journal, local_layout
 from leveret.storage.disk import DiskFolder, make_folder, sync_folder
 from leveret.storage.errors import StorageError
 
@@ -47,6 +47,7 @@ class DataFolder:
     def create_journal(self) -> str:
         journal_id = os.urandom(8).hex()
         make_folder(self.journal_path(journal_id))
+        create_journal(self.layout(journal_id))
         return journal_id
 
     def remove_journal(self, journal_id: str) -> None:

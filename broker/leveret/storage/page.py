@@ -9,7 +9,7 @@ from leveret.scheduling import NEVER
 from leveret.storage.message import Message
 from leveret.storage.records import MESSAGE_OVERHEAD, PLACE_SIZE
 
-PAGE_BITS: Final = 10
+PAGE_BITS: Final = 10  # the usual size of a page, and the largest
 PAGE_SLOTS: Final = 1 << PAGE_BITS
 
 # The words of a slot.
@@ -64,7 +64,7 @@ class Tally:
 
 @final
 class Page:
-    """The slots for sequence numbers from `first` on, never crossing a multiple of PAGE_SLOTS.
+    """The slots for sequence numbers from `first` on, never crossing a multiple of the page size.
 
     The counts and bounds are always in memory. The slots are there only while `resident`.
     """

@@ -13,7 +13,7 @@ from leveret.storage.errors import Damage, IndexDamage
 from leveret.storage.journal import Journal
 from leveret.storage.log import Log
 from leveret.storage.message import Message
-from leveret.storage.page import HELD, LIVE, PAGE_SLOTS, STORED, WRITER, Memory, Page
+from leveret.storage.page import HELD, LIVE, PAGE_BITS, PAGE_SLOTS, STORED, WRITER, Memory, Page
 
 _READ_AHEAD_BYTES: Final = 512 * 1024
 _READ_GAP: Final = 4096  # skipping less than this is dearer than reading it
@@ -31,7 +31,14 @@ class Cache:
     A lane's last page, and any page with a held message, keeps its slots but not its bodies.
     """
 
-    def __init__(self, scheduler: Scheduler, max_bytes: i64 = 16 << 20, max_pages: i64 = 64):
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        max_bytes: i64 = 16 << 20,
+        max_pages: i64 = 64,
+        page_bits: i64 = PAGE_BITS,
+    ) -> None:
+        self.page_bits = page_bits
         self.scheduler = scheduler
         self.memory = Memory()
         self.max_bytes = max_bytes

@@ -6,7 +6,6 @@ from leveret.scheduling import NEXT_TURN, UNTIL_WOKEN, Steps, Task
 from leveret.storage import records
 from leveret.storage.backlog import PRIORITY_BITS, PRIORITY_MASK
 from leveret.storage.contents import Contents
-from leveret.storage.page import PAGE_BITS
 from leveret.storage.records import word
 
 
@@ -40,10 +39,10 @@ def _place(contents: Contents, data: bytes, at: i64, task: Task) -> bool:
     backlog = contents.backlog(lane_id >> PRIORITY_BITS)
     lane = backlog.lane(lane_id & PRIORITY_MASK, sequence)
     page = lane.tail
-    if page.first >> PAGE_BITS != sequence >> PAGE_BITS:
+    if lane.page_end(page.first) != lane.page_end(sequence):
         index = lane.index_of(sequence)
         page = lane.pages[min(index, len(lane.pages) - 1)]
-        if page.first >> PAGE_BITS != sequence >> PAGE_BITS:
+        if lane.page_end(page.first) != lane.page_end(sequence):
             page = backlog.add_page(lane, sequence)
     if not contents.pager.load(page, task):
         return False

@@ -10,14 +10,17 @@ class SegmentFiles:
     """Files named `KIND-POSITION`.
 
     Syncing is much faster when no file has to grow. So a synced log lengthens its files ahead of
-    need, and given a `recycle_below` size it writes over dropped segments smaller than that.
+    need, and one that `recycles` writes over dropped segments.
     """
 
-    def __init__(self, folder: Folder, kind: str, *, synced: bool, recycle_below: int = 0) -> None:
+    def __init__(
+        self, folder: Folder, kind: str, segment_size: int, *, synced: bool, recycles: bool = False
+    ) -> None:
         self._folder = folder
         self._kind = kind
         self._synced = synced
-        self._recycle_below = recycle_below
+        self._recycle_below = 2 * segment_size if recycles else 0
+        self._growth = min(_GROWTH, segment_size // 8)
         self._spares: list[str] = []
         self._file: File | None = None
         self._file_segment = -1
@@ -41,8 +44,8 @@ class SegmentFiles:
         end = offset + len(data)
         if last:
             self._create(segment + end)
-        elif self._synced and end > self._file_size and len(data) < _GROWTH // 4:
-            data += bytes(-end % _GROWTH)
+        elif self._synced and end > self._file_size and len(data) < self._growth // 4:
+            data += bytes(-end % self._growth)
         file.write(offset, data)
         self._file_size = max(self._file_size, offset + len(data))
         if self._synced:
@@ -76,6 +79,7 @@ class SegmentFiles:
         recycle = (
             len(self._spares) < _SPARES
             and self._recycle_below > 0
+            and f"spare-{name}" not in self._spares
             and not self._folder.read(name, self._recycle_below, 1)
         )
         if recycle:

@@ -10,7 +10,7 @@ from leveret.queues.queue import Queue
 from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Steps, Task
 from leveret.storage.backlog import PRIORITY_MASK, Lane
 from leveret.storage.message import Message
-from leveret.storage.page import HELD, PAGE_SLOTS, WAITING, Page
+from leveret.storage.page import HELD, WAITING, Page
 from leveret.storage.pager import ReadAhead
 
 READY: Final = "ready"
@@ -88,7 +88,7 @@ class Walk:
             if page.first + slot >= end:
                 break
             if slot >= page.length:
-                self._sequence = (page.first | PAGE_SLOTS - 1) + 1
+                self._sequence = lane.page_end(page.first)
                 continue
             if not pager.load(page, task) or not queue.scheduler.spend(1):
                 return False
