@@ -58,13 +58,13 @@ class BrokerProcess:
 
     def start(self):
         self.launch()
-        wait_until(lambda: "amqp://" in self.log() or self.process.poll() is not None, "start-up")
+        wait_until(lambda: "listening" in self.log() or self.process.poll() is not None, "start-up")
         assert self.process.poll() is None, self.log()
-        self.port = self._port_of("amqp")
-        self.http_port = self._port_of("https?")
+        self.port = self.port_of("amqp")
+        self.http_port = self.port_of("http")
         return self
 
-    def _port_of(self, scheme):
+    def port_of(self, scheme):
         found = re.search(rf"{scheme}://\S+:(\d+)", self.log())
         return int(found[1]) if found else 0
 

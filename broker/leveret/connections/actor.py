@@ -1,9 +1,9 @@
 """A user at work in a vhost. AMQP and HTTP both act through it, so permissions exist once."""
 
-from typing import Any as Grants
-from typing import Final, final
+from typing import final
 
-from leveret.access.logins import User
+from leveret.access.access import User
+from leveret.access.grants import CONFIGURE, READ, WRITE, Grants
 from leveret.connections.environment import Environment
 from leveret.queues.queue import Queue
 from leveret.routing.bindings import Binding
@@ -14,10 +14,6 @@ from leveret.vhost.vhost import Owner, VirtualHost
 from leveret.wire import tables
 from leveret.wire.errors import AccessRefused, PreconditionFailed
 from leveret.wire.tables import Table
-
-CONFIGURE: Final = "configure"
-WRITE: Final = "write"
-READ: Final = "read"
 
 
 @final
@@ -30,12 +26,11 @@ class Actor(Sender):
         vhost: VirtualHost,
         user: User,
         grants: Grants | None,
-        owner: Owner | None = None,
     ) -> None:
         self.vhost = vhost
         self.user = user
         self.grants = grants
-        self.owner = owner
+        self.owner: Owner | None = None
         self._environment = environment
 
     def may(self, action: str, name: str) -> bool:
@@ -127,7 +122,7 @@ class Actor(Sender):
             self.require(WRITE, "exchange", exchange.decode(errors="replace"))
 
     def _check_queue_limit(self, name: str) -> None:
-        limit: int | None = None  # INTERIM self._environment.access.user_limit(self.user.name, "max-queues")
+        limit = self._environment.access.user_limit(self.user.name, "max-queues")
         if limit is not None and self._environment.queues_created_by(self.user.name) >= limit:
             raise PreconditionFailed(
                 f"cannot declare queue '{name}': queue limit of user '{self.user.name}' "

@@ -6,7 +6,7 @@ from typing import Final, final
 from pamqp.base import Frame
 from pamqp.commands import Basic, Channel, Confirm, Tx
 
-from leveret.connections.actor import READ
+from leveret.access.grants import READ
 from leveret.connections.client import Client
 from leveret.connections.confirms import Confirms
 from leveret.connections.deliveries import Deliveries, Getter, Subscription

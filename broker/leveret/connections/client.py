@@ -6,12 +6,11 @@ from typing import final
 from mypy_extensions import i64
 from pamqp import commands
 
-from leveret.access.logins import User
 from leveret.connections.actor import Actor
 from leveret.connections.environment import Environment
 from leveret.connections.output import Output
 from leveret.scheduling import Task
-from leveret.vhost.vhost import Owner, VirtualHost
+from leveret.vhost.vhost import Owner
 from leveret.wire import tables
 from leveret.wire.tables import Table
 
@@ -28,8 +27,7 @@ class Client:
         name: str,
         environment: Environment,
         output: Output,
-        vhost: VirtualHost,
-        user: User,
+        actor: Actor,
         properties: Table,
         fail: Callable[[Exception, int], None],
     ) -> None:
@@ -38,11 +36,13 @@ class Client:
         self.limits = environment.limits
         self.alarms = environment.alarms
         self.output = output
-        self.vhost = vhost
-        self.journal = vhost.store.journal
+        self.actor = actor
+        self.vhost = actor.vhost
+        self.journal = actor.vhost.store.journal
         self.fail = fail  # closes the connection, given the error and the method it was in
         self.exclusive_queues: Owner = {}
-        self.actor = Actor(environment, vhost, user, None, self.exclusive_queues)
+        actor.owner = self.exclusive_queues
+        self.connected_at: i64 = environment.scheduler.now
         self.held_bytes: i64 = 0  # of frames that wait on its channels
         self.has_published = False
         self.blocked = False

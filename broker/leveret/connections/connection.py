@@ -171,6 +171,7 @@ class Connection(FrameSink):
             raise errors.NotAllowed(f"channel {number} is above the negotiated channel_max {most}")
         else:
             decode_method(data[start:end])
+            self._environment.census.open_channel(self.handshake.user.name)
             self.channels[number] = Channel(self.client, number, self._on_channel_change)
             self.output.send(number, ChannelOpenOk())
 
@@ -180,6 +181,7 @@ class Connection(FrameSink):
         if not channel.ended or self.channels.get(channel.number) is not channel:
             return
         del self.channels[channel.number]
+        self._environment.census.close_channels(self.handshake.user.name, 1)
         self._latest = None
         if self._winding_up is not None:
             self._scheduler.soon(self._winding_up.task)
@@ -203,18 +205,16 @@ class Connection(FrameSink):
 
     def _shake_hands(self, method: Frame) -> None:
         handshake = self.handshake
-        vhost = handshake.step(method)
-        if vhost is None:
+        actor = handshake.step(method)
+        if actor is None:
             return
         name, properties = self.endpoints.name(), handshake.client_properties
-        self.client = Client(
-            name, self._environment, self.output, vhost, handshake.user, properties, self.fail
-        )
+        self.client = Client(name, self._environment, self.output, actor, properties, self.fail)
         self._reader.max_payload = handshake.frame_max  # RabbitMQ tolerates the overhead too
         self.output.max_payload = handshake.frame_max - frames.OVERHEAD
         self._heartbeat.seconds = handshake.heartbeat
         self._state, self._ticks_left = _RUNNING, NEVER
-        logger.debug("Opened %s for user %r in vhost %r", name, handshake.user.name, vhost.name)
+        logger.debug("Opened %s for user %r in vhost %r", name, actor.user.name, actor.vhost.name)
 
     def _on_login_checked(self, refusal: Exception | None) -> None:
         if isinstance(refusal, errors.AmqpError):
@@ -254,6 +254,7 @@ class Connection(FrameSink):
         self.output.stop_deliveries()
         for channel in self.channels.values():
             channel.abandon()
+        self._environment.census.close_channels(self.handshake.user.name, len(self.channels))
         self.channels.clear()
         self._latest = None
         if self.client is not None:
@@ -261,6 +262,26 @@ class Connection(FrameSink):
         self.fail(error)
         if self._winding_up is not None:
             self._scheduler.soon(self._winding_up.task)
+
+    def recheck_access(self) -> None:
+        """Follows a change to its user or that user's permissions."""
+        if self.client is None:
+            return
+        actor, access = self.client.actor, self._environment.access
+        name, vhost = actor.user.name, actor.vhost
+        if name not in access.users:
+            self.fail(errors.ConnectionForced(f"user '{name}' is deleted"))
+        elif access.grants(name, vhost.name) is None:
+            self.fail(errors.ConnectionForced(f"user '{name}' has lost vhost '{vhost.name}'"))
+        else:
+            actor.user = access.users[name]
+            vhost.version += 1
+            for channel in list(self.channels.values()):
+                channel.deliveries.cancel_forbidden()
+
+    def has_let_go(self) -> bool:
+        """Whether it holds nothing in its vhost any more."""
+        return self._state == _SAID_GOODBYE
 
     def hang_up_if_done(self) -> None:
         """Stops waiting for the client to answer a close."""
@@ -289,6 +310,7 @@ class Connection(FrameSink):
         client = self.client
         if client is not None:
             client.close()
+            self._environment.census.close_connection(client.actor.user.name, client.vhost)
             for queue in list(client.exclusive_queues):
                 client.vhost.remove_unused(queue)
                 if not self._scheduler.spend(16):

@@ -6,6 +6,7 @@ from typing import Final, final
 from mypy_extensions import i64
 from pamqp import commands
 
+from leveret.access.grants import READ
 from leveret.connections.client import Client
 from leveret.connections.unacked import Delivery, Recipient, Unacked
 from leveret.connections.waiting_line import WaitingLine
@@ -15,6 +16,7 @@ from leveret.queues.traffic import Traffic
 from leveret.scheduling import NEVER, Task
 from leveret.storage.message import Message
 from leveret.storage.page import Page
+from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.messages import write_deliver, write_get_ok
 from leveret.wire.tables import Table
@@ -176,6 +178,16 @@ class Deliveries:
         if subscription is not None:
             self.forget(subscription)
             subscription.queue.unsubscribe(subscription)
+
+    def cancel_forbidden(self) -> None:
+        """Cancels each consumer whose queue the user may no longer read."""
+        for subscription in list(self.subscriptions.values()):
+            queue = subscription.queue
+            if not queue.name.startswith(REPLY_QUEUE) and not self.client.actor.may(
+                READ, queue.name
+            ):
+                subscription.on_queue_deleted()
+                queue.unsubscribe(subscription)
 
     def forget(self, subscription: Subscription) -> None:
         del self.subscriptions[subscription.tag]

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol, final
 
-from leveret.access.logins import Logins
+from leveret.access.access import Access
 from leveret.connections.alarms import Alarms
+from leveret.connections.census import Census
 from leveret.scheduling import Scheduler
 from leveret.vhost.lifecycle import VhostRunner
 
@@ -31,6 +32,17 @@ class Limits(NamedTuple):
     consumer_timeout: float
     max_transaction_size: int
     max_output_size: int
+    max_table_nesting: int
+
+
+class Tls(NamedTuple):
+    """The last three are from the client's certificate, if it showed one."""
+
+    protocol: str
+    cipher: str
+    subject: str | None
+    issuer: str | None
+    user: str | None
 
 
 class Endpoints(NamedTuple):
@@ -38,6 +50,7 @@ class Endpoints(NamedTuple):
     peer_port: int
     host: str
     port: int
+    tls: Tls | None = None
 
     def name(self) -> str:
         return f"{_joined(self.peer_host, self.peer_port)} -> {_joined(self.host, self.port)}"
@@ -50,11 +63,12 @@ def _joined(host: str, port: int) -> str:
 @final
 class Environment:
     def __init__(
-        self, scheduler: Scheduler, limits: Limits, logins: Logins, vhosts: dict[str, VhostRunner]
+        self, scheduler: Scheduler, limits: Limits, access: Access, vhosts: dict[str, VhostRunner]
     ) -> None:
         self.scheduler = scheduler
         self.limits = limits
-        self.logins = logins
+        self.access = access
+        self.census = Census(access)
         self.vhosts = vhosts
         self.alarms = Alarms(scheduler)
 

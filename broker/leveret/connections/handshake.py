@@ -1,6 +1,5 @@
 """From connection.start to connection.open."""
 
-import logging
 import platform
 import socket
 from collections.abc import Callable
@@ -11,17 +10,15 @@ from pamqp.base import Frame
 from pamqp.commands import Connection
 
 from leveret import __version__
-from leveret.access.logins import Refusal, User
+from leveret.access.access import Refusal, User
+from leveret.connections.actor import Actor
 from leveret.connections.client import has_capability
 from leveret.connections.environment import Endpoints, Environment
 from leveret.connections.output import Output
-from leveret.vhost.vhost import VirtualHost
 from leveret.wire import frames, tables
 from leveret.wire.errors import CommandInvalid, InternalError, LoginRefused, NotAllowed
 from leveret.wire.methods import encode_method, name_of, raw_bytes, raw_table
 from leveret.wire.tables import Table
-
-logger: Final = logging.getLogger(__name__)
 
 RABBITMQ_VERSION: Final = "4.2.0"  # clients enable features by this number
 _CAPABILITIES: Final = (
@@ -38,7 +35,7 @@ _CAPABILITIES: Final = (
 
 
 @cache
-def _start_method() -> bytes:
+def _start_method(mechanisms: str) -> bytes:
     start = Connection.Start(
         server_properties={
             "capabilities": dict.fromkeys(_CAPABILITIES, True),
@@ -49,7 +46,7 @@ def _start_method() -> bytes:
             "rabbitmq_version": RABBITMQ_VERSION,
             "version": RABBITMQ_VERSION,
         },
-        mechanisms="PLAIN AMQPLAIN",
+        mechanisms=mechanisms,
     )
     return encode_method(start)
 
@@ -78,13 +75,17 @@ class Handshake:
         self._expected: type[Frame] = Connection.StartOk
 
     def begin(self) -> None:
-        frames.write_frame(self._output.buffer(), frames.METHOD, 0, _start_method())
+        mechanisms = "PLAIN AMQPLAIN" + (" EXTERNAL" if self._certified_user() else "")
+        frames.write_frame(self._output.buffer(), frames.METHOD, 0, _start_method(mechanisms))
+
+    def _certified_user(self) -> str | None:
+        return self._endpoints.tls.user if self._endpoints.tls else None
 
     def hears_refusals(self) -> bool:
         return has_capability(self.client_properties, "authentication_failure_close")
 
-    def step(self, method: Frame) -> VirtualHost | None:
-        """Returns the vhost once the client has opened one."""
+    def step(self, method: Frame) -> Actor | None:
+        """Returns the user at work, once the client has opened a vhost."""
         if not isinstance(method, self._expected):
             raise CommandInvalid(f"expected {self._expected.name.lower()}, got {name_of(method)}")
         match method:
@@ -99,21 +100,18 @@ class Handshake:
     def _log_in(self, method: Connection.StartOk) -> None:
         self.client_properties = raw_table(method.client_properties)
         self.mechanism = method.mechanism
-        name, password = _credentials(method.mechanism, raw_bytes(method.response))
-        self.user = User(name.decode(errors="replace"))
-        self.checking_login = True
-        logins = self._environment.logins
-        logins.check(self.user.name, password, self._endpoints.peer_host, self._on_verdict)
+        access, host = self._environment.access, self._endpoints.peer_host
+        if method.mechanism == "EXTERNAL" and (certified := self._certified_user()):
+            self.checking_login = True
+            access.log_in_with_certificate(certified, host, self._on_verdict)
+        else:
+            name, password = _credentials(method.mechanism, raw_bytes(method.response))
+            self.checking_login = True
+            access.log_in(name.decode(errors="replace"), password, host, self._on_verdict)
 
     def _on_verdict(self, verdict: User | Refusal) -> None:
         self.checking_login = False
         if isinstance(verdict, Refusal):
-            logger.warning(
-                "Refused user %r from %s: %s",
-                self.user.name,
-                self._endpoints.name(),
-                verdict.reason,
-            )
             advice = verdict.advice or "For details see the broker logfile."
             refused = f"Login was refused using authentication mechanism {self.mechanism}. {advice}"
             self._on_checked(LoginRefused(refused))
@@ -132,14 +130,20 @@ class Handshake:
         self.frame_max, self.channel_max = method.frame_max, method.channel_max
         self.heartbeat, self._expected = method.heartbeat, Connection.Open
 
-    def _open(self, name: str) -> VirtualHost:
-        runner = self._environment.vhosts.get(name)
+    def _open(self, name: str) -> Actor:
+        environment = self._environment
+        runner = environment.vhosts.get(name)
         if runner is None:
             raise NotAllowed(f"vhost {name} not found")
+        user = environment.access.users.get(self.user.name)
+        grants = environment.access.grants(self.user.name, name)
+        if user is None or grants is None:
+            raise NotAllowed(f"access to vhost '{name}' refused for user '{self.user.name}'")
         if runner.vhost is None or runner.vhost.stopping:
             raise InternalError(f"vhost '{name}' is down; the broker's log says why")
+        environment.census.open_connection(user.name, runner.vhost)
         self._output.send(0, Connection.OpenOk())
-        return runner.vhost
+        return Actor(environment, runner.vhost, user, grants)
 
 
 def _credentials(mechanism: str, response: bytes) -> tuple[bytes, bytes]:
@@ -152,6 +156,8 @@ def _credentials(mechanism: str, response: bytes) -> tuple[bytes, bytes]:
             tables.as_text(table.get(key, tables.VOID)) for key in ("LOGIN", "PASSWORD")
         )
         return login or b"", secret or b""
+    if mechanism == "EXTERNAL":
+        raise CommandInvalid("authentication mechanism 'EXTERNAL' needs a client certificate")
     raise CommandInvalid(f"unknown authentication mechanism '{mechanism}'")
 
 

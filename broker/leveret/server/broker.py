@@ -6,24 +6,25 @@ import socket
 import time
 from collections.abc import Callable
 from functools import partial
+from ssl import SSLContext
 
-from leveret.access.logins import Logins
-from leveret.connections.connection import Connection
+from leveret.access.access import Access
 from leveret.connections.environment import Environment
 from leveret.connections.heartbeat import TICKS_PER_SECOND
+from leveret.management.node import Listener, Node
 from leveret.scheduling import Task
-from leveret.server.listeners import open_listeners
+from leveret.server import first_start
+from leveret.server.http_gateway import HttpGateway
+from leveret.server.listeners import BACKLOG, admin_listener, open_ports
 from leveret.server.loop import LoopDriver
 from leveret.server.protocol import AmqpProtocol
 from leveret.server.resources import ResourceMonitor
 from leveret.server.settings import Settings
+from leveret.server.tls import Certificates
 from leveret.server.workers import ThreadWorkers
-from leveret.storage.catalog import Change
 from leveret.storage.data_folder import DataFolder
 from leveret.storage.errors import StorageError
-from leveret.storage.pager import Cache
-from leveret.vhost.lifecycle import VhostRunner
-from leveret.wire.errors import ConnectionForced, InternalError
+from leveret.wire.errors import ConnectionForced
 
 _DISK_THREADS = 4
 _GOODBYE_SECONDS = 1  # how long clients get to answer a close when the broker stops
@@ -34,15 +35,13 @@ class Broker:
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self.settings = settings
-        self.connections: dict[Connection, None] = {}
-        self.vhosts: dict[str, VhostRunner] = {}
-        self.listeners: list[socket.socket] = []
+        self.certificates = Certificates(settings) if settings.tls_certificate else None
         self._driver = LoopDriver(clock)
         self.scheduler = self._driver.scheduler
-        self.environment = Environment(self.scheduler, settings.limits(), Logins(), self.vhosts)
         self._workers = ThreadWorkers(self.scheduler, _DISK_THREADS)
-        self._cache = Cache(self.scheduler)
-        self._vhosts_changed = asyncio.Event()
+        access = Access(self.scheduler, self._workers, settings.guest_networks)
+        self.environment = Environment(self.scheduler, settings.limits(), access, {})
+        self._ports: dict[str, list[socket.socket]] = {}
         self._cleanup = contextlib.AsyncExitStack()
 
     async def start(self) -> None:
@@ -55,88 +54,95 @@ class Broker:
     async def stop(self) -> None:
         await self._cleanup.aclose()
 
+    def listener(self, protocol: str) -> Listener | None:
+        return next((each for each in self.node.listeners if each.protocol == protocol), None)
+
     async def _start(self) -> None:
-        settings, cleanup = self.settings, self._cleanup
+        cleanup = self._cleanup
         cleanup.callback(self._driver.stop)
-        self.listeners = open_listeners(settings.host, settings.port, "--port")
-        for listener in self.listeners:
-            cleanup.enter_context(listener)
-        self.folder = DataFolder(settings.data_path())
-        cleanup.callback(self.folder.close)
-        cleanup.callback(self._workers.close)
-        self.resources = ResourceMonitor(settings, self.folder, self.environment.alarms)
-        self.scheduler.turn(self._check_resources)
-        self.environment.alarms.monitor = Task(self._check_resources)
-
-        cleanup.push_async_callback(self._stop_vhosts)
-        await self._start_vhosts()
-        cleanup.callback(asyncio.create_task(self._keep_ticking()).cancel)
-        cleanup.push_async_callback(self._close_connections)
-        protocol = partial(AmqpProtocol, self.environment, self.connections)
-        for listener in self.listeners:
-            server = await asyncio.get_running_loop().create_server(
-                protocol, sock=listener, backlog=4096
-            )
-            cleanup.callback(server.close)
-
-    async def _start_vhosts(self) -> None:
-        catalog = self.folder.catalog
-        if not catalog.entries("vhost"):
-            catalog.apply([Change("vhost", ("/",), {"journal": self.folder.create_journal()})])
-        for (name,), entry in catalog.entries("vhost").items():
-            layout = partial(self.folder.layout, entry["journal"])
-            runner = VhostRunner(name, layout, self._cache, self._workers, self._on_vhost_change)
-            self.vhosts[name] = runner
-            self.scheduler.turn(runner.start)
-        runners = self.vhosts.values()
-        await self._until(lambda: all(runner.vhost or runner.problem for runner in runners))
-        if not any(runner.vhost for runner in runners):
+        self._ports = cleanup.enter_context(open_ports(self.settings))
+        self._open_node()
+        cleanup.push_async_callback(self._stop_node)
+        await self._serve_http()  # before recovery, so that probes can follow it
+        await self.node.start()
+        if self.node.vhosts.runners and not self.node.vhosts.all_running():
             raise StorageError("no vhost could be started")
+        await first_start.prepare(self.node, self.settings)
+        for routine in (self._keep_ticking, self.node.sampler.run):
+            cleanup.callback(asyncio.create_task(routine()).cancel)
+        await self._serve_amqp()
+        self.node.recovered = True
 
-    def _on_vhost_change(self, runner: VhostRunner) -> None:
-        self._vhosts_changed.set()
-        if runner.vhost is None and runner.problem is not None:
-            error = InternalError(f"vhost '{runner.name}' has stopped: {runner.problem}")
-            for connection in list(self.connections):
-                if connection.client is not None and connection.client.vhost.name == runner.name:
-                    connection.abandon(error)
+    def _open_node(self) -> None:
+        folder, alarms = DataFolder(self.settings.data_path()), self.environment.alarms
+        self._cleanup.callback(folder.close)
+        self._cleanup.callback(self._workers.close)
+        self.resources = ResourceMonitor(self.settings, folder, alarms)
+        self.node = Node(self.environment, folder, self._workers, self.resources)
+        for protocol, sockets in self._ports.items():
+            self.node.listeners += [Listener(protocol, *each.getsockname()[:2]) for each in sockets]
+        self.scheduler.turn(self._check_resources)
+        alarms.monitor = Task(self._check_resources)
 
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            self._vhosts_changed.clear()
-            await self._vhosts_changed.wait()
+    async def _serve_http(self) -> None:
+        gateway = HttpGateway(self.node)
+        self._cleanup.push_async_callback(gateway.close)
+        api = partial(gateway.make_protocol, "api")
+        await self._serve("http", api)
+        await self._serve("http/prometheus", partial(gateway.make_protocol, "metrics"))
+        if self.certificates is not None:
+            await self._serve("https", api, self.certificates.for_http)
+        if admin := self._cleanup.enter_context(admin_listener(self.node.folder.path)):
+            owner = partial(gateway.make_protocol, "owner")
+            server = await asyncio.get_running_loop().create_unix_server(owner, sock=admin)
+            self._cleanup.callback(server.close)
+
+    async def _serve_amqp(self) -> None:
+        plain = partial(AmqpProtocol, self.environment, self.node.connections)
+        await self._serve("amqp", plain)
+        if self.certificates is not None:
+            secure = partial(plain, self.certificates.describe)
+            await self._serve("amqp/ssl", secure, self.certificates.for_amqp)
+
+    async def _serve(
+        self, protocol: str, factory: Callable[[], asyncio.Protocol], tls: SSLContext | None = None
+    ) -> None:
+        for listener in self._ports.get(protocol, ()):
+            server = await asyncio.get_running_loop().create_server(
+                factory,
+                sock=listener,
+                backlog=BACKLOG,
+                ssl=tls,
+                ssl_handshake_timeout=self.settings.handshake_timeout if tls else None,
+            )
+            self._cleanup.callback(server.close)
 
     async def _keep_ticking(self) -> None:
         while True:
+            due = time.monotonic() + 1 / TICKS_PER_SECOND
             await asyncio.sleep(1 / TICKS_PER_SECOND)
+            self.node.loop_lag = max(time.monotonic() - due, 0)
             self.scheduler.turn(self._tick)
 
     def _tick(self) -> None:
         self._check_resources()
-        for connection in list(self.connections):
+        for connection in list(self.node.connections):
             connection.tick()
 
     def _check_resources(self) -> None:
         self.resources.check()
-        for runner in self.vhosts.values():
+        for runner in self.node.vhosts.runners.values():
             if runner.store is not None:
                 runner.store.short_of_space = self.environment.alarms.disk
 
-    async def _close_connections(self) -> None:
-        for runner in self.vhosts.values():
-            if runner.vhost is not None:
-                runner.vhost.stopping = True
-        error = ConnectionForced("broker forced connection closure with reason 'shutdown'")
-        for connection in list(self.connections):
-            self.scheduler.turn(partial(connection.fail, error))
+    async def _stop_node(self) -> None:
+        self.node.recovered, connections = False, self.node.connections
         deadline = time.monotonic() + _GOODBYE_SECONDS
-        while self.connections:
+        await self.node.stop()
+        for connection in list(connections):  # those that had not opened a vhost yet
+            self.scheduler.turn(partial(connection.fail, ConnectionForced("broker is stopping")))
+        while connections:
             await asyncio.sleep(0.002)
             if time.monotonic() > deadline:
-                for connection in list(self.connections):
+                for connection in list(connections):
                     connection.hang_up_if_done()
-
-    async def _stop_vhosts(self) -> None:
-        for runner in self.vhosts.values():
-            self.scheduler.turn(runner.stop)
-        await self._until(lambda: all(runner.store is None for runner in self.vhosts.values()))

@@ -1,10 +1,20 @@
 """Listening sockets."""
 
+import contextlib
 import errno
+import logging
 import os
 import socket
+from collections.abc import Iterator
+from pathlib import Path
 
-_BACKLOG = 4096
+from leveret import admin_socket
+from leveret.server.setting_sources import flag_of
+from leveret.server.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+BACKLOG = 4096
 _LOOPBACK = ("127.0.0.1", "::1")
 
 
@@ -12,14 +22,53 @@ class ListenError(Exception):
     """Its text is one line for the operator."""
 
 
-def open_listeners(host: str | None, port: int, option: str) -> list[socket.socket]:
+@contextlib.contextmanager
+def open_ports(settings: Settings) -> Iterator[dict[str, list[socket.socket]]]:
+    """The sockets of each protocol that the settings ask for."""
+    wanted = {} if settings.tls_only else {"amqp": "port", "http": "http_port"}
+    if settings.tls_certificate is not None:
+        wanted |= {"amqp/ssl": "tls_port", "https": "https_port"}
+    if settings.metrics_port is not None:
+        wanted["http/prometheus"] = "metrics_port"
+    with contextlib.ExitStack() as stack:
+        ports = {}
+        for protocol, name in wanted.items():
+            opened = _open_listeners(settings.host, getattr(settings, name), flag_of(name))
+            ports[protocol] = list(map(stack.enter_context, opened))
+        yield ports
+
+
+@contextlib.contextmanager
+def admin_listener(folder: Path) -> Iterator[socket.socket | None]:
+    """The folder must be locked, so that any socket in it is one that a crash left."""
+    if not hasattr(socket, "AF_UNIX"):
+        yield None
+        return
+    path = folder / admin_socket.NAME
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            path.unlink(missing_ok=True)
+            with admin_socket.address_in(folder) as address:
+                listener.bind(address)
+            path.chmod(0o600)
+        except OSError as error:
+            logger.warning("The leveret command will need --url: cannot make %s: %s", path, error)
+            yield None
+            return
+        try:
+            yield listener
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def _open_listeners(host: str | None, port: int, option: str) -> list[socket.socket]:
     """A socket for each of the host's addresses, all on one port. With no host: on loopback."""
     listeners: list[socket.socket] = []
     try:
         for family, address in _addresses(host):
             try:
                 listeners.append(
-                    socket.create_server((address, port), family=family, backlog=_BACKLOG)
+                    socket.create_server((address, port), family=family, backlog=BACKLOG)
                 )
             except OSError as error:
                 no_ipv6 = error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)

@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import sys
+from collections.abc import Callable, Iterator
 
 from leveret import __version__, scheduling
 from leveret.server.broker import Broker
@@ -14,20 +15,29 @@ from leveret.server.settings import Settings
 logger = logging.getLogger(__name__)
 
 
+_URLS = {
+    "amqp": "amqp://{}",
+    "amqp/ssl": "amqps://{}",
+    "http": "http://{}",
+    "https": "https://{}",
+    "http/prometheus": "http://{}/metrics",
+}
+
+
 def is_compiled() -> bool:
     return not scheduling.__file__.endswith(".py")
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: Settings, on_started: Callable[[Broker], None] | None = None) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     start_logging(settings.log_level, settings.log_format)
     _tune_process()
     if sys.platform == "win32":
-        asyncio.run(_serve(settings))
+        asyncio.run(_serve(settings, on_started))
     else:
         import uvloop
 
-        uvloop.run(_serve(settings))
+        uvloop.run(_serve(settings, on_started))
 
 
 def _tune_process() -> None:
@@ -44,22 +54,31 @@ def _tune_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Settings, on_started: Callable[[Broker], None] | None) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
     broker = Broker(settings)
+    if sys.platform != "win32" and broker.certificates is not None:
+        loop.add_signal_handler(signal.SIGHUP, broker.certificates.reload)
     await broker.start()
     gc.freeze()
-    host, port = broker.listeners[0].getsockname()[:2]
     logger.info(
-        "Leveret %s (%s) is listening on amqp://%s:%d, with its data in %s",
+        "Leveret %s (%s) is listening on %s, with its data in %s",
         __version__,
         "compiled" if is_compiled() else "interpreted",
-        f"[{host}]" if ":" in host else host,
-        port,
-        broker.folder.path,
+        " and ".join(_addresses(broker)),
+        broker.node.folder.path,
     )
+    if on_started is not None:
+        on_started(broker)
     await stopping.wait()
     await broker.stop()
     logger.info("Stopped")
+
+
+def _addresses(broker: Broker) -> Iterator[str]:
+    for protocol, url in _URLS.items():
+        if listener := broker.listener(protocol):
+            host = f"[{listener.address}]" if ":" in listener.address else listener.address
+            yield url.format(f"{host}:{listener.port}")

@@ -1,19 +1,26 @@
 """Joins an asyncio transport to a connection."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from typing import cast
 
 from leveret.connections.connection import Connection
-from leveret.connections.environment import Endpoints, Environment
+from leveret.connections.environment import Endpoints, Environment, Tls
 
 _TRANSPORT_BUFFER = 256 * 1024
 
 
 class AmqpProtocol(asyncio.Protocol):
-    __slots__ = ("_connection", "_connections", "_environment", "_scheduler")
+    __slots__ = ("_connection", "_connections", "_describe_tls", "_environment", "_scheduler")
 
-    def __init__(self, environment: Environment, connections: dict[Connection, None]) -> None:
+    def __init__(
+        self,
+        environment: Environment,
+        connections: dict[Connection, None],
+        describe_tls: Callable[[asyncio.Transport], Tls | None] = lambda transport: None,
+    ) -> None:
+        self._describe_tls = describe_tls
         self._environment = environment
         self._scheduler = environment.scheduler
         self._connections = connections
@@ -25,7 +32,7 @@ class AmqpProtocol(asyncio.Protocol):
         peer, own = (
             stream.get_extra_info(end) or ("0.0.0.0", 0) for end in ("peername", "sockname")
         )
-        endpoints = Endpoints(peer[0], peer[1], own[0], own[1])
+        endpoints = Endpoints(peer[0], peer[1], own[0], own[1], self._describe_tls(stream))
         self._connection = Connection(self._environment, stream, endpoints, self._forget)
         self._connections[self._connection] = None
 

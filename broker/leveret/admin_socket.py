@@ -1,0 +1,22 @@
+"""The Unix socket in a data folder, through which the folder's owner administers its broker."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+NAME = "admin.sock"
+
+
+@contextlib.contextmanager
+def address_in(folder: Path) -> Iterator[str]:
+    """Good until the block ends. An address has room for only about a hundred bytes."""
+    if sys.platform != "linux":
+        yield str(folder / NAME)
+        return
+    descriptor = os.open(folder, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{NAME}"
+    finally:
+        os.close(descriptor)

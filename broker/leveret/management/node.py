@@ -1,0 +1,155 @@
+"""A running broker as operators see it: its catalog, vhosts and connections."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple, Protocol, TypeVar
+
+from leveret.access.access import KINDS as ACCESS_KINDS
+from leveret.connections.connection import Connection
+from leveret.connections.environment import Environment
+from leveret.management.sampling import Sampler
+from leveret.management.vhost_config import VHOST, VHOST_KINDS, Entries, Entry, make_config
+from leveret.management.vhosts import Vhosts
+from leveret.storage.catalog import Change, Key
+from leveret.storage.data_folder import DataFolder
+from leveret.storage.pager import Cache
+from leveret.storage.ports import Workers
+
+T = TypeVar("T")
+
+_RETIRED_JOURNAL = "retired_journal"  # of a deleted vhost, until its files are gone
+
+
+class Resources(Protocol):
+    """In bytes."""
+
+    memory_used: int
+    memory_limit: int
+    disk_free: int
+    disk_reserve: int
+
+
+class Listener(NamedTuple):
+    protocol: str  # by RabbitMQ's names: amqp, amqp/ssl, http, https, http/prometheus
+    address: str
+    port: int
+
+
+class Node:
+    """`entries` mirrors the catalog, by kind and key. All else follows from changes to it."""
+
+    def __init__(
+        self, environment: Environment, folder: DataFolder, workers: Workers, resources: Resources
+    ) -> None:
+        self.name = f"leveret@{socket.gethostname()}"
+        self.environment = environment
+        self.scheduler = environment.scheduler
+        self.access = environment.access
+        self.folder = folder
+        self.resources = resources
+        self.workers = workers
+        self.started_at = time.time()
+        self.recovered = False
+        self.loop_lag = 0.0  # in seconds: how late the latest regular tick was
+        self.listeners: list[Listener] = []
+        self.connections: dict[Connection, None] = {}
+        self.vhosts = Vhosts(environment.vhosts, self.connections, Cache(self.scheduler), workers)
+        self.sampler = Sampler(self.vhosts, self.connections)
+        self.entries: Entries = _CatalogMirror(folder)
+        self._changing = asyncio.Lock()
+
+    async def start(self) -> None:
+        """Opens what the catalog lists."""
+        kinds = (*ACCESS_KINDS, *VHOST_KINDS, _RETIRED_JOURNAL)
+        async with self._changing:
+            await self._follow([Change(k, *e) for k in kinds for e in self.entries[k].items()])
+
+    async def stop(self) -> None:
+        reason = "broker forced connection closure with reason 'shutdown'"
+        async with self._changing:
+            await asyncio.gather(*(self.vhosts.stop(name, reason) for name in self.vhosts.runners))
+
+    async def change(self, plan: Callable[[], Iterable[Change]]) -> None:
+        """Stores changes, all or none, and puts them into effect.
+
+        No other change comes between planning and storing, so the plan can check `entries`.
+        A vhost's `journal` is filled in here. Deleting a vhost deletes its policies and limits.
+        """
+        await asyncio.shield(self._change(plan))
+
+    async def _change(self, plan: Callable[[], Iterable[Change]]) -> None:
+        async with self._changing:
+            changes = []
+            for change in list(plan()):
+                changes += await self._with_journal(change) if change.kind == VHOST else [change]
+            if changes:
+                await self._store(changes)
+                await self._follow(changes)
+
+    async def _with_journal(self, change: Change) -> list[Change]:
+        current = self.entries[VHOST].get(change.key)
+        if change.value is not None:
+            owner = current or {"journal": await self.off_loop(self.folder.create_journal)}
+            return [change._replace(value={**change.value, "journal": owner["journal"]})]
+        owned = [(kind, key) for kind in VHOST_KINDS for key in self.entries[kind]]
+        removals = [Change(kind, key, None) for kind, key in owned if key[0] == change.key[0]]
+        return [*removals, Change(_RETIRED_JOURNAL, (current["journal"],), {})] if current else []
+
+    async def _store(self, changes: list[Change]) -> None:
+        mirrors = [self.entries[change.kind] for change in changes]
+        await self.off_loop(partial(self.folder.catalog.apply, changes))
+        for mirror, (_, key, value) in zip(mirrors, changes, strict=True):
+            if value is None:
+                mirror.pop(key, None)
+            else:
+                mirror[key] = value
+
+    async def _follow(self, changes: list[Change]) -> None:
+        access_changes = [change for change in changes if change.kind in ACCESS_KINDS]
+        for change in access_changes:
+            self.access.apply(change)
+        for name in dict.fromkeys(c.key[0] for c in changes if c.kind in VHOST_KINDS):
+            await self._follow_vhost(name)
+        if access_changes:
+            await self._recheck_connections({change.key[0] for change in access_changes})
+        await self.vhosts.settled()
+        for (journal,) in list(self.entries[_RETIRED_JOURNAL]):
+            await self.off_loop(partial(self.folder.remove_journal, journal))
+            await self._store([Change(_RETIRED_JOURNAL, (journal,), None)])
+
+    async def _follow_vhost(self, name: str) -> None:
+        entry = self.entries[VHOST].get((name,))
+        if entry is None:
+            await self.vhosts.stop(name, f"vhost '{name}' is deleted")
+            return
+        config = make_config(name, self.entries, self.scheduler)
+        if name in self.vhosts.runners:
+            await self.vhosts.configure(name, config)
+        else:
+            self.vhosts.add(name, partial(self.folder.layout, entry["journal"]), config)
+
+    async def _recheck_connections(self, users: set[str]) -> None:
+        affected = [c for c in self.connections if c.handshake.user.name in users]
+        for count, connection in enumerate(affected, 1):
+            self.scheduler.turn(connection.recheck_access)
+            if count % 64 == 0 or self.scheduler.budget <= 0:
+                await asyncio.sleep(0)
+
+    async def off_loop(self, job: Callable[[], T]) -> T:
+        """Runs a blocking call on a disk thread."""
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self.workers.submit(job, done.set_result, done.set_exception)
+        return await asyncio.shield(done)
+
+
+class _CatalogMirror(Entries):
+    """Reads each kind when it is first wanted."""
+
+    def __init__(self, folder: DataFolder) -> None:
+        self._catalog = folder.catalog
+
+    def __missing__(self, kind: str) -> dict[Key, Entry]:
+        return self.setdefault(kind, self._catalog.entries(kind))

@@ -1,0 +1,44 @@
+"""Keeps a coroutine's long loop from holding up the broker's clients."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_SLICE_SECONDS = 0.002
+
+
+async def in_slices(items: Iterable[T]) -> AsyncIterator[Iterator[T]]:
+    """Each slice ends once its consumer has had a couple of milliseconds. Exhaust every one."""
+    remaining, exhausted = iter(items), False
+
+    def next_slice() -> Iterator[T]:
+        nonlocal exhausted
+        deadline = time.monotonic() + _SLICE_SECONDS
+        for item in remaining:
+            yield item
+            if time.monotonic() > deadline:
+                return
+        exhausted = True
+
+    yield next_slice()
+    while not exhausted:
+        await asyncio.sleep(0)
+        yield next_slice()
+
+
+async def paced_map(convert: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    results: list[U] = []
+    async for part in in_slices(items):
+        results += map(convert, part)
+    return results
+
+
+async def paced_filter(wanted: Callable[[T], bool], items: Iterable[T]) -> list[T]:
+    results: list[T] = []
+    async for part in in_slices(items):
+        results += filter(wanted, part)
+    return results

@@ -1,0 +1,151 @@
+"""Notes the counters of everything that is in use, so that rates and charts can be worked out."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from leveret.connections.channel import Channel
+from leveret.connections.connection import Connection
+from leveret.management.pacing import in_slices
+from leveret.management.vhosts import Vhosts
+from leveret.queues.queue import Queue
+from leveret.routing.exchange import Exchange
+from leveret.vhost.vhost import VirtualHost
+
+SECONDS_BETWEEN_ROUNDS = 5
+_ROUNDS_CHARTED = 120
+_ROUNDS_FOR_RATES = 3
+_MOST_QUEUES_CHARTED = 256
+
+# What `reading_of` gives for a vhost, a queue or a channel: these, and then the two depths.
+COUNTERS = (
+    "published",
+    "confirmed",
+    "unroutable_dropped",
+    "unroutable_returned",
+    "consumed",
+    "consumed_no_ack",
+    "got",
+    "got_no_ack",
+    "got_nothing",
+    "redelivered",
+    "acked",
+)
+READY, UNACKED = len(COUNTERS), len(COUNTERS) + 1
+_counters_of = attrgetter(*COUNTERS)
+
+Reading = tuple[int, ...]
+Subject = VirtualHost | Queue | Exchange | Connection | Channel
+
+
+class Sample(NamedTuple):
+    time: float  # by the monotonic clock
+    reading: Reading
+
+
+def reading_of(subject: Subject) -> Reading:
+    if isinstance(subject, Queue):
+        tally = subject.tally
+        return (*_counters_of(subject.traffic), tally.ready, tally.held)
+    if isinstance(subject, Exchange):
+        return subject.published_in, subject.published_out
+    if isinstance(subject, Connection):
+        return subject.bytes_received, subject.output.bytes_sent
+    if isinstance(subject, Channel):
+        return (*_counters_of(subject.deliveries.traffic), 0, subject.deliveries.unacked.count)
+    tallies = [queue.tally for queue in subject.queues.values()]
+    ready, held = (sum(map(attrgetter(depth), tallies)) for depth in ("ready", "held"))
+    return (*_counters_of(subject.traffic), ready, held)
+
+
+class Sampler:
+    """A sample is kept only where something has changed, so what is idle costs next to nothing."""
+
+    def __init__(self, vhosts: Vhosts, connections: dict[Connection, None]) -> None:
+        self.rounds = deque([time.monotonic()], _ROUNDS_CHARTED)
+        self._vhosts = vhosts
+        self._connections = connections
+        self._samples: dict[Subject, list[Sample]] = {}
+        self._charted: dict[Subject, None] = {}
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(SECONDS_BETWEEN_ROUNDS)
+            await self.take_round()
+
+    async def take_round(self) -> None:
+        now, kept = time.monotonic(), {}
+        async for subjects in in_slices(self._subjects()):
+            for subject in subjects:
+                reading = reading_of(subject)
+                if any(reading) or subject in self._samples:
+                    kept[subject] = self._note(subject, Sample(now, reading))
+        self._samples = kept
+        self._charted = {subject: None for subject in self._charted if subject in kept}
+        self.rounds.append(now)
+
+    def _subjects(self) -> Iterator[Subject]:
+        for vhost in self._vhosts.all_running():
+            yield vhost
+            yield from list(vhost.queues.values())
+            yield from list(vhost.exchanges.values())
+        for connection in list(self._connections):
+            yield connection
+            yield from list(connection.channels.values())
+
+    def _note(self, subject: Subject, sample: Sample) -> list[Sample]:
+        samples = self._samples.get(subject, [])
+        if not samples or samples[-1].reading != sample.reading:
+            if isinstance(subject, Queue) and len(self._charted) < _MOST_QUEUES_CHARTED:
+                self._charted[subject] = None
+            charted = subject in self._charted or isinstance(subject, VirtualHost)
+            samples.append(sample)
+            del samples[: -(_ROUNDS_CHARTED + 1 if charted else _ROUNDS_FOR_RATES)]
+        return samples
+
+    def rates(self, subject: Subject, reading: Reading) -> list[float]:
+        """How fast each value has changed, per second, over the last few seconds."""
+        now, since = time.monotonic(), self.rounds[0]
+        for since in reversed(self.rounds):
+            if now - since > SECONDS_BETWEEN_ROUNDS / 2:
+                break
+        earlier = self._reading_at(subject, since) or (0,) * len(reading)
+        return [round((b - a) / (now - since), 1) for a, b in zip(earlier, reading, strict=True)]
+
+    def _reading_at(self, subject: Subject, when: float) -> Reading | None:
+        for sample in reversed(self._samples.get(subject, ())):
+            if sample.time <= when:
+                return sample.reading
+        return None
+
+    def last_active(self, subject: Subject, reading: Reading) -> float | None:
+        """By the monotonic clock, if it has been idle for a whole round. 0 if it always was."""
+        samples = self._samples.get(subject)
+        if not samples:
+            return None if any(reading) else 0
+        idle = samples[-1].reading == reading and samples[-1].time < self.rounds[-1]
+        return samples[-1].time if idle else None
+
+    def history(self, subjects: Iterable[VirtualHost | Queue]) -> list[Sample]:
+        """Their sum at each round of the last ten minutes, as far back as it is known, and now."""
+        since, chosen = self.rounds[0], list(subjects)
+        for subject in chosen:
+            samples = self._samples.get(subject, [])
+            if isinstance(subject, Queue) and subject not in self._charted:
+                self._charted[subject] = None
+                if len(self._charted) > _MOST_QUEUES_CHARTED:
+                    del self._charted[next(iter(self._charted))]
+                since = max(since, samples[0].time if len(samples) >= _ROUNDS_FOR_RATES else 0)
+        history = [
+            Sample(when, total(self._reading_at(subject, when) for subject in chosen))
+            for when in self.rounds
+            if when >= since
+        ]
+        return [*history, Sample(time.monotonic(), total(map(reading_of, chosen)))]
+
+
+def total(readings: Iterable[Reading | None]) -> Reading:
+    return tuple(map(sum, zip((0,) * (UNACKED + 1), *filter(None, readings), strict=True)))
