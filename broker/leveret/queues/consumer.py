@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from leveret.storage.message import Message
 from leveret.storage.page import Page
@@ -15,6 +15,7 @@ FAILED: Final = 3  # rejected with requeue, or its consumer was lost
 INTERRUPTED: Final = 4  # by the broker stopping, which is not the message's fault
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Consumer:
     def __init__(self, no_ack: bool) -> None:
         self.no_ack = no_ack

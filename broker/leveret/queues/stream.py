@@ -43,8 +43,11 @@ class Reader:
             page = self._page_at(self._offset)
             if page is None:
                 return
-            slot = max(self._offset - page.first, page.first_ready())
-            if page.first + slot >= stream.synced.released or not self._deliver(page, slot):
+            slot = max(self._offset - page.first, page.cursor)
+            if page.first + slot >= stream.synced.released:
+                return
+            # Retention leaves empty slots at the front, and a repair may leave them anywhere.
+            if slot < page.length and page.state(slot) and not self._deliver(page, slot):
                 return
             self._offset = page.first + slot + 1
             if not stream.scheduler.spend(2):
@@ -109,7 +112,7 @@ class Stream(Queue):
     def _retain(self) -> None:
         settings, scheduler = self.settings, self.scheduler
         # The newest message always stays: after a restart, offsets continue from it.
-        while self.tally.live > 1:
+        while self.tally.live > 1 and not self.deleted:
             oversize = self.tally.ready_bytes > settings.max_bytes
             if not oversize and settings.max_age == NEVER:
                 return

@@ -28,6 +28,7 @@ class Sweep:
         self._scheduler = backlog.pager.scheduler
         self._on_due = on_due
         self._due: list[Page] = []  # what is left of the current sweep, last first
+        self._stopped = False
 
     def by(self, deadline: i64) -> None:
         if deadline > self._scheduler.now:
@@ -39,9 +40,13 @@ class Sweep:
         return self.task.queued or len(self._due) > 0 or self.task.due <= self._scheduler.now
 
     def stop(self) -> None:
+        """For good: a sweep that is under way must not send messages on to closed queues."""
+        self._stopped = True
         self._scheduler.cancel_timer(self.task)
 
     def run(self) -> None:
+        if self._stopped:
+            return
         scheduler = self._scheduler
         if not self._due:
             self._due = [page for page in self._backlog.pages() if page.deadline <= scheduler.now]

@@ -105,7 +105,7 @@ class WorkQueue(Queue):
 
     def _pump(self) -> None:
         self._deliver_ready()
-        if self.settings.drops_head:
+        if self.settings.drops_head and not self.deleted:
             self._drop_overflow(self._pump_task)
 
     def _deliver_ready(self) -> None:
@@ -150,7 +150,7 @@ class WorkQueue(Queue):
             consumer.deliver(message, redelivered, page, slot)
 
     def settle(self, page: Page, slot: i64, outcome: i64) -> None:
-        if page.dropped:
+        if page.dropped or self.deleted:
             return
         if outcome == ACKED:
             self.backlog.remove(page, slot)

@@ -10,6 +10,7 @@ FORMAT_VERSION: Final = 1
 
 LAST_IN_SEGMENT: Final = 1
 CLEAN_STOP: Final = 2
+VOID: Final = 4  # a repair put it in place of damage: it takes up positions, and is not replayed
 
 _FIELDS: Final = struct.Struct("<8sQQQQHHQ")
 _CHECKSUM: Final = struct.Struct("<I")

@@ -6,6 +6,8 @@ where the journal stood before the first slice, and applying a record twice chan
 
 import struct
 import zlib
+from array import array
+from collections.abc import Iterator
 from functools import partial
 from typing import Final, NamedTuple
 
@@ -16,7 +18,8 @@ from leveret.scheduling import NEXT_TURN, UNTIL_WOKEN, Steps, Task
 from leveret.storage import records
 from leveret.storage.backlog import PRIORITY_BITS, PRIORITY_MASK
 from leveret.storage.batches import HEADER_SIZE
-from leveret.storage.contents import Contents
+from leveret.storage.contents import Contents, Layout
+from leveret.storage.definitions import Definition
 from leveret.storage.page import Page
 from leveret.storage.pager import PAGE_WORK
 from leveret.storage.segments import write_whole
@@ -24,7 +27,7 @@ from leveret.storage.segments import write_whole
 FILE_NAME: Final = "checkpoint"
 
 _VERSION: Final = 1
-_HEAD: Final = struct.Struct("=I8sQQ")  # in native order, as the index's pages are
+_HEAD: Final = struct.Struct("=I8sQQQQ")  # in native order, as the index's pages are
 _PAGE: Final = 0  # a kind of record that only checkpoints have
 _PAGE_WORDS: Final = 13
 
@@ -32,6 +35,8 @@ _PAGE_WORDS: Final = 13
 class Checkpoint(NamedTuple):
     replay_from: int
     covers: int  # the journal was synced this far
+    index_end: int
+    segments: list[int]  # of the journal
     entries: bytes
 
 
@@ -58,7 +63,10 @@ def take_checkpoint(contents: Contents, task: Task) -> Steps:
     if contents.index.end() > contents.index.written + HEADER_SIZE:
         yield from contents.index.flush(task)
     yield from journal.flush(task)
-    data = _HEAD.pack(_VERSION, journal.log_id, replay_from, journal.written) + out.getvalue()
+    starts = array("q", [start for start in journal.starts if start < journal.written])
+    positions = replay_from, int(journal.written), int(contents.index.written)
+    data = _HEAD.pack(_VERSION, journal.log_id, *positions, len(starts))
+    data += starts.tobytes() + out.getvalue()
     data += zlib.crc32(data).to_bytes(4, "little")
     yield from contents.io.wait_for(
         partial(write_whole, contents.folder, FILE_NAME, data), task, []
@@ -87,36 +95,47 @@ def _write_page(out: BytesWriter, page: Page) -> None:
     out.write(page.survivors)
 
 
-def parse_checkpoint(data: bytes, log_id: bytes) -> Checkpoint | None:
-    """None if it is missing, damaged, or not this journal's."""
+def read_checkpoint(layout: Layout) -> Checkpoint | None:
+    """Blocks. None if it is missing, damaged, or not this journal's."""
+    data = layout.folder.read(FILE_NAME, 0, layout.folder.sizes().get(FILE_NAME, 0))
     if len(data) < _HEAD.size + 4 or zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
         return None
-    version, owner, replay_from, covers = _HEAD.unpack_from(data)
-    if version != _VERSION or owner != log_id:
+    version, owner, replay_from, covers, index_end, count = _HEAD.unpack_from(data)
+    if version != _VERSION or owner != layout.log_id:
         return None
-    return Checkpoint(replay_from, covers, data[_HEAD.size : -4])
+    entries_at = _HEAD.size + 8 * count
+    segments = array("q", data[_HEAD.size : entries_at]).tolist()
+    return Checkpoint(replay_from, covers, index_end, segments, data[entries_at:-4])
+
+
+def definitions_in(checkpoint: Checkpoint) -> Iterator[tuple[bytes, Definition]]:
+    """They come first among its entries."""
+    data, at = checkpoint.entries, 0
+    while at < len(data) and data[at] != _PAGE:
+        key, value = records.read_definition(data, at)
+        at += records.definition_size(key, value) + 8
+        yield key, Definition(value, int.from_bytes(data[at - 8 : at], "little"))
 
 
 def restore_checkpoint(contents: Contents, checkpoint: Checkpoint, task: Task) -> Steps:
     data = checkpoint.entries
-    to_load: list[tuple[Page, bool]] = []
+    to_load: list[Page] = []
     at = 0
+    for key, definition in definitions_in(checkpoint):
+        contents.definitions.apply(key, definition.value, definition.location)
+        at += records.definition_size(key, definition.value) + 8
     while at < len(data):
-        if data[at] == _PAGE:
-            page = _read_page(contents, data, at)
-            to_load.append((page, bool(records.word(data, at, 11))))
-            at += 1 + 8 * _PAGE_WORDS + len(page.survivors)
-        else:
-            key, value = records.read_definition(data, at)
-            at += records.definition_size(key, value) + 8
-            contents.definitions.apply(key, value, int.from_bytes(data[at - 8 : at], "little"))
-    for page, needs_recount in to_load:
-        if needs_recount or page.is_tail:
-            while not contents.pager.load(page, task):
-                yield UNTIL_WOKEN
-            page.keep_only_stored()
-            if not contents.scheduler.spend(PAGE_WORK):
-                yield NEXT_TURN
+        page = _read_page(contents, data, at)
+        if records.word(data, at, 11):  # it had held or transient messages
+            to_load.append(page)
+        at += 1 + 8 * _PAGE_WORDS + len(page.survivors)
+    to_load += [lane.tail for backlog in contents.backlogs.values() for lane in backlog.lanes]
+    for page in to_load:
+        while not contents.pager.load(page, task):
+            yield UNTIL_WOKEN
+        page.keep_only_stored()
+        if not contents.scheduler.spend(PAGE_WORK):
+            yield NEXT_TURN
     contents.checkpointed = checkpoint.replay_from
 
 

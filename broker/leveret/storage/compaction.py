@@ -10,6 +10,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Steps, Task
+from leveret.storage.batches import HEADER_SIZE
 from leveret.storage.checkpoint import take_checkpoint
 from leveret.storage.contents import Contents
 from leveret.storage.log import Log
@@ -17,6 +18,9 @@ from leveret.storage.page import REDELIVERED, STORED, WRITER, Page
 from leveret.storage.pager import PAGE_WORK, ReadAhead
 
 _SHARED_FROM: Final = 128  # a smaller record costs more to keep track of than to write twice
+# The headers of the batches in which a page is copied. Taken for garbage, they could keep
+# compaction going for ever.
+_PAGE_OVERHEAD: Final = 4 * HEADER_SIZE
 
 
 class Compactor:
@@ -41,8 +45,9 @@ class Compactor:
         oldest: i64 = NEVER
         live: i64 = 0
         for page in self.contents.pages():
-            oldest = min(oldest, self.oldest_in(page))
-            live += self.bytes_in(page)
+            if self.oldest_in(page) != NEVER:
+                oldest = min(oldest, self.oldest_in(page))
+                live += self.bytes_in(page) + _PAGE_OVERHEAD
         return oldest, live
 
     def finish(self, boundary: int, task: Task) -> Steps:
@@ -71,13 +76,13 @@ class Compactor:
         log = self.log
         # The segment being sealed is left alone: its successor may not exist yet.
         newest: int = log.segment_of(log.written - 1)
-        if newest == log.starts[0]:
-            return newest
+        if newest == log.starts[0] or log.pins:
+            return log.starts[0]
         oldest, live = self.survey()
         unused_to: int = min(log.segment_of(oldest), newest)
         if unused_to > log.starts[0]:
             return unused_to
-        garbage = log.written - log.starts[0] - live
+        garbage = log.written - log.starts[0] - live - len(log.starts) * _PAGE_OVERHEAD
         tolerated = (live // 4 if short_of_space else live) + log.segment_size
         return log.starts[1] if garbage > tolerated else unused_to
 

@@ -38,6 +38,7 @@ def create_journal(layout: Layout) -> None:
 class Contents:
     def __init__(self, io: Io, cache: Cache, layout: Layout) -> None:
         log_id, journal_segments, folder, segment_size = layout
+        self.layout = layout
         self.io = io
         self.scheduler = io.scheduler
         self.folder = folder

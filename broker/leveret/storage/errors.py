@@ -21,4 +21,4 @@ class IndexDamage(StorageError):
     """A file that holds no durable data is damaged. Opening the store again rebuilds it."""
 
     def __init__(self, file: str) -> None:
-        super().__init__(f"{file} is damaged, and will be rebuilt from the journal")
+        super().__init__(f"{file} is damaged. It holds nothing durable, and will be replaced")

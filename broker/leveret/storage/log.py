@@ -1,9 +1,10 @@
 """An endless sequence of bytes, written in batches and dropped from the front in segments."""
 
-from bisect import bisect_right
+import time
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from functools import partial
-from typing import Final
+from typing import Final, final
 
 from librt.strings import BytesWriter
 from mypy_extensions import i64
@@ -17,6 +18,19 @@ from leveret.storage.ports import Brief, Segments
 _COPY_LIMIT: Final = 64 * 1024  # a larger body joins its batch on the worker's time
 _BRIEF_BATCH: Final = 8 * 1024
 _INLINE_READ_LIMIT: Final = 2 * 1024 * 1024
+_SYNC_BOUNDS: Final = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0)
+
+
+@final
+class Histogram:
+    def __init__(self, bounds: tuple[float, ...]) -> None:
+        self.bounds = bounds
+        self.counts = [0] * (len(bounds) + 1)
+        self.total = 0.0
+
+    def count(self, value: float) -> None:
+        self.counts[bisect_left(self.bounds, value)] += 1
+        self.total += value
 
 
 class Log:
@@ -37,12 +51,16 @@ class Log:
         self.floor: i64 = 0
         self.last_crash: i64 = 0
         self.shareable_from: i64 = 1  # records before this are on their way out
+        self.pins: i64 = 0  # while there are any, no segment is dropped
         self.after_segment: Task | None = None
+        self.sync_seconds = Histogram(_SYNC_BOUNDS)
         self.out = BytesWriter()
         self._chunks: list[bytes] = []
         self._chunks_size: i64 = 0
         self._flags: i64 = 0
         self._wanted = False
+        self.is_held = False
+        self._held_batch: i64 = -1
         self._waiting_for_open: list[Task] = []
         self._waiting_for_sealed: list[Task] = []
         self._seal_task = Task(self._seal)
@@ -97,11 +115,25 @@ class Log:
         while not self.is_stored(position, task):
             yield UNTIL_WOKEN
 
+    def hold(self, waiter: Task) -> bool:
+        """Keeps the batch open until `release`, for a change that takes several turns.
+
+        A batch is held at most once. If this one has been, the waiter runs when it may try again.
+        """
+        if self._held_batch == self.batch_start:
+            return self.is_stored(self.batch_start, waiter)
+        self._held_batch, self.is_held = self.batch_start, True
+        return True
+
+    def release(self) -> None:
+        self.is_held = False
+        self.io.scheduler.soon(self._seal_task)
+
     def before_seal(self) -> None:
         """A subclass's last chance to add to the batch."""
 
     def _seal(self) -> None:
-        if not self._wanted or self.written < self.batch_start:
+        if not self._wanted or self.is_held or self.written < self.batch_start:
             return
         self.before_seal()
         position, segment, flags = self.batch_start, self.starts[-1], self._flags
@@ -123,7 +155,9 @@ class Log:
         batch = batches.pack_batch(self.log_id, at, floor, self.last_crash, flags, chunks)
         chunks.clear()
         last = bool(flags & batches.LAST_IN_SEGMENT)
+        started = time.monotonic()
         self.segments.append(segment, at - segment, batch, last=last)
+        self.sync_seconds.count(time.monotonic() - started)
 
     def _written(self, _: object) -> None:
         scheduler = self.io.scheduler
@@ -167,6 +201,6 @@ class Log:
         """For a Job: drops old segments, once all that made them obsolete is stored."""
         self.floor = boundary
         yield from self.flush(task)
-        while self.starts[0] < boundary:
+        while self.starts[0] < boundary and not self.pins:
             yield from self.io.wait_for(partial(self.segments.drop, self.starts.pop(0)), task, [])
         self.segments.close_readers()

@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from itertools import pairwise
 from typing import Final
 
 from leveret.scheduling import Steps, Task
@@ -9,8 +10,9 @@ from leveret.storage import batches, checkpoint
 from leveret.storage.checkpoint import Checkpoint
 from leveret.storage.contents import Contents
 from leveret.storage.errors import Damage
+from leveret.storage.ports import Segments
 from leveret.storage.replay import replay
-from leveret.storage.scan import Scan
+from leveret.storage.scan import MISSING, Scan
 from leveret.storage.segments import write_whole
 
 logger: Final = logging.getLogger(__name__)
@@ -21,15 +23,15 @@ def recover(contents: Contents, task: Task) -> Steps:
     surveyed: list[tuple[dict[int, int], dict[int, int], Checkpoint | None]] = []
     yield from io.wait_for(partial(_survey, contents), task, surveyed)
     sizes, index_sizes, saved = surveyed[0]
-    starts = list(sizes) or [0]
+    starts = list(sizes)
     if index_sizes:
-        index_end = max(start + size for start, size in index_sizes.items())
+        index_end = _end(index_sizes)
         contents.index.resume(sorted({*index_sizes, index_end}), index_end)
     contents.checkpointed = starts[0]
     if saved is not None:
         yield from checkpoint.restore_checkpoint(contents, saved, task)
 
-    scan = Scan(journal.segments, journal.log_id, contents.checkpointed)
+    scan = Scan(journal.segments.describe, journal.log_id, contents.checkpointed)
     newest = (0, 0, b"")
     for segment in _from(list(sizes), scan.position):
         read: list[bytes] = []
@@ -40,7 +42,8 @@ def recover(contents: Contents, task: Task) -> Steps:
         for header in scan.batches(segment, read[0]):
             _refuse_gaps(scan)
             start = header.position - segment + batches.HEADER_SIZE
-            yield from replay(contents, read[0], start, start + header.length, segment, task)
+            if not header.flags & batches.VOID:
+                yield from replay(contents, read[0], start, start + header.length, segment, task)
         if header is not None:
             offset = header.position - segment
             newest = segment, offset, read[0][offset : header.end() - segment]
@@ -70,11 +73,12 @@ def _refuse_gaps(scan: Scan) -> None:
 
 def _survey(contents: Contents) -> tuple[dict[int, int], dict[int, int], Checkpoint | None]:
     """Finds the journal's segments and a usable checkpoint, and removes what is of no more use."""
-    folder, journal = contents.folder, contents.journal
-    sizes = journal.segments.sizes()
-    data = folder.read(checkpoint.FILE_NAME, 0, folder.sizes().get(checkpoint.FILE_NAME, 0))
-    saved = checkpoint.parse_checkpoint(data, journal.log_id)
-    if saved is not None and saved.replay_from < min(sizes, default=0):
+    sizes = contents.journal.segments.sizes()
+    saved = checkpoint.read_checkpoint(contents.layout)
+    _refuse_missing(contents.journal.segments, sizes, saved.segments if saved is not None else [])
+    if saved is not None and (
+        saved.replay_from < min(sizes) or saved.index_end > _end(contents.index.segments.sizes())
+    ):
         saved = None
     obsolete = [contents.spill.segments]
     if saved is None:
@@ -84,6 +88,22 @@ def _survey(contents: Contents) -> tuple[dict[int, int], dict[int, int], Checkpo
         for segment in segments.sizes():
             segments.drop(segment)
     return sizes, contents.index.segments.sizes(), saved
+
+
+def _refuse_missing(segments: Segments, sizes: dict[int, int], expected: list[int]) -> None:
+    """Replay notices what is missing after the checkpoint. This looks at the part before it."""
+    if not sizes:
+        raise Damage(segments.describe(expected[0] if expected else 0), MISSING)
+    first = min(sizes)
+    for start, following in pairwise(expected):
+        if start > first and start not in sizes:
+            raise Damage(segments.describe(start), MISSING)
+        if start >= first and start + sizes[start] < following:
+            raise Damage(segments.describe(start), f"it is cut short at byte {sizes[start]}")
+
+
+def _end(sizes: dict[int, int]) -> int:
+    return max([start + size for start, size in sizes.items()], default=0)
 
 
 def discard_checkpoint(contents: Contents) -> None:

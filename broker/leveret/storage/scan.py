@@ -1,14 +1,13 @@
 """Walks a journal's segments, and tells a torn last write from damage."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Final, NamedTuple, final
 
 from leveret.storage import batches
 from leveret.storage.batches import Header
 from leveret.storage.errors import NewerFormat
-from leveret.storage.ports import Segments
 
-_MISSING: Final = "the file is missing"
+MISSING: Final = "the file is missing"
 
 
 class Gap(NamedTuple):
@@ -24,13 +23,13 @@ class Gap(NamedTuple):
 class Scan:
     """Give it each segment in order, then call `finish`."""
 
-    def __init__(self, segments: Segments, log_id: bytes, start: int) -> None:
+    def __init__(self, describe: Callable[[int], str], log_id: bytes, start: int) -> None:
         self.position = start  # where the next batch should be
         self.segment = start  # the segment that has that position
         self.last: Header | None = None
         self.gaps: list[Gap] = []
         self.torn = b""
-        self._segments = segments
+        self._describe = describe
         self._log_id = log_id
         self._seen: list[int] = []
 
@@ -59,7 +58,7 @@ class Scan:
 
     def _reached(self, header: Header, segment: int) -> None:
         if header.version > batches.FORMAT_VERSION:
-            file = self._segments.describe(segment)
+            file = self._describe(segment)
             raise NewerFormat(file, header.version, batches.FORMAT_VERSION)
         # A batch is begun only when all before it is synced.
         self._expect(header.position)
@@ -68,19 +67,19 @@ class Scan:
     def _expect(self, position: int) -> None:
         if self.position < position:
             present = self.segment in self._seen
-            problem = f"bad batch at byte {self.position - self.segment}" if present else _MISSING
+            problem = f"bad batch at byte {self.position - self.segment}" if present else MISSING
             self._report(self.segment, self.position, position, problem)
             self.position = position
 
     def finish(self, first_segment: int, synced_to: int) -> None:
         """`synced_to` is how far the journal is known, from elsewhere, to have reached."""
         self._expect(synced_to)
-        if self.last is None and first_segment > 0:
+        if self.last is None and not self.gaps:  # even a new journal has a batch
             self._expect(self.position + 1)
         if self.last is not None and self.last.floor < first_segment:
-            self._report(self.last.floor, self.last.floor, first_segment, _MISSING)
+            self._report(self.last.floor, self.last.floor, first_segment, MISSING)
         if self._seen and self.segment not in self._seen:
-            self._report(self.segment, self.position, self.position, _MISSING)
+            self._report(self.segment, self.position, self.position, MISSING)
 
     def _report(self, segment: int, start: int, end: int, problem: str) -> None:
-        self.gaps.append(Gap(self._segments.describe(segment), start, end, problem))
+        self.gaps.append(Gap(self._describe(segment), start, end, problem))

@@ -46,6 +46,7 @@ class Store:
         self._on_open = on_open
         self._on_failure = on_failure
         self._on_close = on_close
+        self._recovered = False
         self._closing = False
         self._next_backlog = 1
         self._io = Io(self.scheduler, workers, self._failed)
@@ -80,25 +81,38 @@ class Store:
             self.journal.drop(backlog.id)
             self.promise()
 
-    def has_room(self, waiter: Task) -> bool:
-        """Whether the disk is keeping up with publishers. If not, the waiter runs later."""
+    def keeps_up(self, waiter: Task) -> bool:
+        """Whether the disk is keeping up with what is written. If not, the waiter runs later."""
         contents = self.contents
         for log in (contents.journal, contents.spill, contents.index):
             if log.is_congested():
                 return log.is_stored(log.batch_start, waiter)
-        if contents.pager.cache.is_overfull():
+        return True
+
+    def has_room(self, waiter: Task) -> bool:
+        """For publishers, who also wait for the cache to shrink.
+
+        Whoever reads messages must not: the one that they need may overfill it by itself.
+        """
+        if self.contents.pager.cache.is_overfull():
             self.scheduler.later(waiter)
             return False
-        return True
+        return self.keeps_up(waiter)
 
     def close(self) -> None:
         self._closing = True
-        self.scheduler.soon(self._job.task)
+        for log in self.contents.logs():
+            log.pins += 1  # after a purge, dropping all that is unused could take minutes
+        if self._recovered and not self.journal.is_held:
+            self.scheduler.soon(self._job.task)
+        elif not self._io.stopped:
+            self._shut(None)
 
     def _live(self, task: Task) -> Steps:
         try:
             yield from recover(self.contents, task)
             self._next_backlog = max(self.contents.backlogs, default=0) + 1
+            self._recovered = True
             self._on_open(self)
             yield from self._maintain(task)
             yield from take_checkpoint(self.contents, task)

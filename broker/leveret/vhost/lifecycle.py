@@ -6,7 +6,7 @@ from typing import Final
 
 from leveret.scheduling import Task
 from leveret.storage.contents import Layout
-from leveret.storage.errors import Damage, NewerFormat, StorageError
+from leveret.storage.errors import Damage, IndexDamage, NewerFormat, StorageError
 from leveret.storage.pager import Cache
 from leveret.storage.ports import Workers
 from leveret.storage.store import Store
@@ -39,19 +39,19 @@ class VhostRunner:
         self._cache = cache
         self._workers = workers
         self._on_change = on_change
-        self._stopping = False
+        self.stopping = False
         self._pause = _FIRST_PAUSE_MS
         self._restart = Task(self.start)
 
     def start(self) -> None:
-        if not self._stopping:
+        if not self.stopping:
             self.store = Store(
                 self._layout(), self._cache, self._workers, self._opened, self._failed, self._closed
             )
 
     def stop(self) -> None:
         """Its connections must have ended. It has stopped once `store` is None."""
-        self._stopping = True
+        self.stopping = True
         self._cache.scheduler.cancel_timer(self._restart)
         self._halt()
         if self.store is not None:
@@ -63,7 +63,7 @@ class VhostRunner:
             self.vhost = None
 
     def _opened(self, store: Store) -> None:
-        if self._stopping:
+        if self.stopping:
             return
         if self.problem is not None:
             logger.info("Vhost %r is running again", self.name)
@@ -72,6 +72,9 @@ class VhostRunner:
         self._on_change(self)
 
     def _failed(self, error: Exception) -> None:
+        if isinstance(error, IndexDamage) and self.vhost is None and self._pause == _FIRST_PAUSE_MS:
+            logger.warning("Vhost %r takes longer to start: %s", self.name, error)
+            return
         if str(error) != str(self.problem):
             expected = isinstance(error, OSError | StorageError)
             logger.error(
@@ -85,7 +88,7 @@ class VhostRunner:
 
     def _closed(self) -> None:
         self.store = None
-        if not self._stopping and not isinstance(self.problem, Damage | NewerFormat):
+        if not self.stopping and not isinstance(self.problem, Damage | NewerFormat):
             scheduler = self._cache.scheduler
             scheduler.by(scheduler.now + self._pause, self._restart)
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_MS)

@@ -1,13 +1,14 @@
 """Rebuilds a vhost from what its store recovered."""
 
 import logging
+from itertools import count
 from typing import Final
 
 from leveret.queues.arguments import CLASSIC
 from leveret.queues.settings import QueueSpec
 from leveret.routing.bindings import Binding, binding_id
 from leveret.vhost.namespace import Namespace
-from leveret.vhost.stored import read_topology
+from leveret.vhost.stored import queue_key, read_topology
 
 logger: Final = logging.getLogger(__name__)
 
@@ -15,12 +16,17 @@ logger: Final = logging.getLogger(__name__)
 def restore(namespace: Namespace) -> None:
     topology = read_topology(namespace.store.definitions())
     unclaimed = dict(namespace.store.contents.backlogs)
+    # If a repair lost a queue's deletion, a later queue may have been given the same backlog.
+    owners = {backlog_id: queue.name for queue, backlog_id in topology.queues}
     for exchange, backlog_id in topology.exchanges:
         namespace.add_exchange(exchange, backlog_id)
         unclaimed.pop(backlog_id, None)
     for queue, backlog_id in topology.queues:
-        namespace.add_queue(queue, backlog_id)
-        unclaimed.pop(backlog_id, None)
+        if owners[backlog_id] == queue.name:
+            namespace.add_queue(queue, backlog_id)
+            unclaimed.pop(backlog_id, None)
+        else:
+            namespace.store.forget(queue_key(queue.name))
     for source, to_exchange, name, key, arguments in topology.bindings:
         destination = namespace.exchanges.get(name) if to_exchange else namespace.queues.get(name)
         if destination is not None and source in namespace.exchanges:  # unless repair lost one
@@ -34,10 +40,9 @@ def restore(namespace: Namespace) -> None:
 
 
 def _adopt(namespace: Namespace, backlog_id: int) -> None:
-    """Makes a home for messages whose queue's declaration could not be repaired."""
-    name = f"recovered.{backlog_id}"
-    while name in namespace.queues:
-        name += "_"
+    """Makes a home for messages that a repair saved without their queue."""
+    names = (f"recovered.{number}" for number in count(1))
+    name = next(name for name in names if name not in namespace.queues)
     queue = namespace.add_queue(QueueSpec(name, CLASSIC, True, False, {}), backlog_id)
     namespace.save_queue(queue)
-    logger.warning("Messages of a queue whose name was lost are now in %r", queue.describe())
+    logger.warning("Messages that were saved without their queue are now in %r", queue.describe())
