@@ -1,6 +1,8 @@
 """Runs the suite on a throw-away RabbitMQ: `python -m conformance.reference [pytest arguments]`.
 
 The first run installs RabbitMQ with micromamba, into RABBITMQ_PREFIX or else the user's cache.
+`python -m conformance.reference --run COMMAND...` runs any command beside one instead, with
+TEST_RABBITMQ_URL and TEST_RABBITMQ_HTTP_URL pointing at it. Where those are set, none is started.
 """
 
 import os
@@ -12,12 +14,20 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from conformance.support.processes import HOST, Server, free_ports, serving
+from conformance.support.processes import HOST, free_ports, serving
 
 VERSION = "4.2.5"
 SERVER = "lib/rabbitmq/sbin/rabbitmq-server"
 SUITE = Path(__file__).parent
+URL_VARIABLE = "TEST_RABBITMQ_URL"
+HTTP_URL_VARIABLE = "TEST_RABBITMQ_HTTP_URL"
+
+
+class Reference(NamedTuple):
+    url: str
+    http_url: str
 
 
 def install() -> Path:
@@ -35,16 +45,30 @@ def install() -> Path:
 
 
 @contextmanager
-def rabbitmq(prefix: Path, folder: Path) -> Iterator[Server]:
-    port, distribution_port, mapper_port = free_ports(3)
+def rabbitmq() -> Iterator[Reference]:
+    """The RabbitMQ that the environment points at, or else a new one."""
+    if url := os.environ.get(URL_VARIABLE):
+        if not (http_url := os.environ.get(HTTP_URL_VARIABLE)):
+            raise RuntimeError(f"{URL_VARIABLE} is set, so {HTTP_URL_VARIABLE} must be too")
+        yield Reference(url, http_url)
+        return
+    with tempfile.TemporaryDirectory() as folder, _started(install(), Path(folder)) as reference:
+        yield reference
+
+
+@contextmanager
+def _started(prefix: Path, folder: Path) -> Iterator[Reference]:
+    port, http_port, distribution_port, mapper_port = free_ports(4)
     settings, plugins = folder / "rabbitmq.conf", folder / "enabled_plugins"
     settings.write_text(
         f"listeners.tcp.1 = {HOST}:{port}\n"
+        f"management.tcp.ip = {HOST}\n"
+        f"management.tcp.port = {http_port}\n"
         f"distribution.listener.interface = {HOST}\n"
         "log.console = true\n"
         "log.file = false\n"
     )
-    plugins.write_text("[rabbitmq_consistent_hash_exchange].\n")
+    plugins.write_text("[rabbitmq_consistent_hash_exchange, rabbitmq_management].\n")
     env = os.environ | {
         "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "HOME": str(folder),
@@ -66,18 +90,24 @@ def rabbitmq(prefix: Path, folder: Path) -> Iterator[Server]:
         serving([prefix / "bin" / "epmd"], mapper_port, folder / "epmd.log", env),
         serving([prefix / SERVER], port, folder / "rabbitmq.log", env) as server,
     ):
-        yield server
+        # Plugins start before the AMQP listener does, so the HTTP API is up too.
+        yield Reference(server.url, f"http://{HOST}:{http_port}")
 
 
 def main(arguments: list[str]) -> int:
     # Unwinding stops the broker, which the default action for SIGTERM would leave running.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
-    prefix = install()
+    with rabbitmq() as reference:
+        command = arguments[1:] if arguments[:1] == ["--run"] else _suite(arguments, reference)
+        env = os.environ | {URL_VARIABLE: reference.url, HTTP_URL_VARIABLE: reference.http_url}
+        return subprocess.call(command, env=env)
+
+
+def _suite(arguments: list[str], reference: Reference) -> list[str]:
     paths = [Path(argument.partition("::")[0]).resolve() for argument in arguments]
     if not any(path.exists() and path.is_relative_to(SUITE.resolve()) for path in paths):
         arguments = [str(SUITE), *arguments]
-    with tempfile.TemporaryDirectory() as folder, rabbitmq(prefix, Path(folder)) as server:
-        return subprocess.call([sys.executable, "-m", "pytest", *arguments, f"--url={server.url}"])
+    return [sys.executable, "-m", "pytest", *arguments, f"--url={reference.url}"]
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.process import BrokerProcess
+from tests.support.rabbitmq import rabbitmq  # noqa: F401 - a fixture
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
