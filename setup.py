@@ -10,6 +10,7 @@ from setuptools.errors import CCompilerError, ExecError, PlatformError
 
 SOURCE = Path("broker/leveret")
 COMPILED_PACKAGES = ("wire", "storage", "routing", "queues", "vhost", "connections")
+COMPILED_PACKAGES += ("client", "bench")  # the load generator has to keep up with the broker
 # No message passes through these, and compiling takes time.
 INTERPRETED = {
     "wire": {"errors", "special_methods"},
@@ -17,6 +18,8 @@ INTERPRETED = {
     "queues": {"stream_offset"},
     "vhost": {"explaining", "lifecycle", "moving", "restore"},
     "connections": {"handshake"},
+    "client": {"connection", "errors", "mailbox", "requests", "url"},
+    "bench": {"launch", "run", "templates", "topology", "workload"},
 }
 
 

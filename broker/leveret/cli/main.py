@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     import typer
 
 # Each of these modules has a `typer.Typer` named `app`, whose commands and groups become ours.
-COMMAND_MODULES: list[str] = []
+COMMAND_MODULES: list[str] = [
+    "leveret.cli.bench_command",
+]
 
 
 def build_app() -> "typer.Typer":

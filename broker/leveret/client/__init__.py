@@ -1,0 +1,1 @@
+"""A small asyncio AMQP client, for `leveret bench` and `leveret migrate`."""

@@ -1,0 +1,1 @@
+"""Moves definitions and messages from one running broker to another."""
