@@ -1,7 +1,6 @@
 """`leveret bench`."""
 
 import json
-import math
 from dataclasses import asdict, fields, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,12 +23,7 @@ def _count(panel: str, text: str, least: int = 0, most: int = 1_000_000_000) -> 
 
 
 def _seconds(panel: str, text: str) -> Any:
-    def check(value: float | None) -> float | None:
-        if value is not None and math.isnan(value):
-            raise typer.BadParameter("expected a number of seconds")
-        return value
-
-    return _option(panel, text, min=0, max=1_000_000, metavar="SECONDS", callback=check)
+    return _option(panel, text, min=0, max=1_000_000, metavar="SECONDS")
 
 
 _RUN, _SEND, _ROUTE, _RECEIVE = "Length and pace", "Publishing", "Routing", "Consuming"
