@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 # Each of these modules has a `typer.Typer` named `app`, whose commands and groups become ours.
 COMMAND_MODULES: list[str] = [
     "leveret.cli.bench_command",
+    "leveret.cli.storage_commands",
+    "leveret.cli.migrate_command",
 ]
 
 
