@@ -88,7 +88,8 @@ class Channel:
                 self._shut(partial(self._end, True))
             else:
                 self._client.scheduler.spend(_METHOD_WORK)
-                self._methods.apply(decode_method(data[start:end]))
+                nesting = self._client.limits.max_table_nesting
+                self._methods.apply(decode_method(data[start:end], nesting))
 
     def _handle_unexpected(self, kind: i64, data: bytes, start: i64, end: i64) -> None:
         if kind == _CONNECTION_ENDED:
@@ -125,9 +126,11 @@ class Channel:
         if self._blocked:
             self._client.block()
             alarms.when_lifted(waiter)
-        elif alarms.exhausted:
+            return False
+        alarms.forget(waiter)
+        if alarms.exhausted:
             raise ResourceError(f"{alarms.reason()}: the last messages published were not stored")
-        return not self._blocked
+        return True
 
     def _hold(self, kind: i64, data: bytes, start: i64, end: i64) -> None:
         method = method_index(data, start, end) if kind == METHOD else 0
@@ -182,9 +185,11 @@ class Channel:
         publisher = self.publisher
         publisher.discard_unfinished()
         if publisher.transaction is not None:
-            self.deliveries.put_back(publisher.transaction.clear())
+            self.deliveries.put_back(publisher.transaction.roll_back())
         unacked = self.deliveries.close()
         self._gate.settle(unacked, INTERRUPTED if self._client.vhost.stopping else FAILED)
+        # Only now, so that a single active consumer's successor finds every message in its place.
+        self._gate.work(self.deliveries.cancel_some)
         self._gate.after_sync(partial(self._on_shut, then))
 
     def _on_shut(self, then: Callable[[], None]) -> None:
@@ -208,3 +213,5 @@ class Channel:
         self.ended = True
         self._gate.forget_waits()
         self.deliveries.close()
+        for tag in list(self.deliveries.subscriptions):
+            self.deliveries.cancel(tag)

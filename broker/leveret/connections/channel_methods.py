@@ -13,10 +13,11 @@ from leveret.connections.deliveries import Deliveries, Getter, Subscription
 from leveret.connections.gate import Gate
 from leveret.connections.publisher import Publisher
 from leveret.connections.topology_methods import TopologyMethods
-from leveret.connections.transaction import Transaction
+from leveret.connections.transaction import Commit, Transaction
 from leveret.queues.arguments import ARGUMENTS, parse_argument, whole_number
 from leveret.queues.consumer import RETURNED
 from leveret.queues.queue import Queue
+from leveret.scheduling import Task
 from leveret.vhost.checks import CONSUMER_ARGUMENTS, generated_name
 from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire.errors import (
@@ -64,7 +65,7 @@ class ChannelMethods:
             case Tx.Commit():
                 self._commit(self._transaction())
             case Tx.Rollback():
-                self._deliveries.put_back(self._transaction().clear())
+                self._deliveries.put_back(self._transaction().roll_back())
                 self._send(Tx.RollbackOk())
             case Tx.Select():
                 self._select_transactions()
@@ -103,7 +104,12 @@ class ChannelMethods:
 
     def _get(self, method: Basic.Get) -> None:
         queue = self._queue(method.queue)
-        self._gate.wait(queue.prepare_get, partial(self._finish_get, queue, method.no_ack))
+        finish = partial(self._finish_get, queue, method.no_ack)
+        self._gate.wait(partial(self._can_get, queue), finish)
+
+    def _can_get(self, queue: Queue, waiter: Task) -> bool:
+        # Gets that were held behind a wait are past the point where the socket stops being read.
+        return self._client.output.takes_replies(waiter) and queue.prepare_get(waiter)
 
     def _finish_get(self, queue: Queue, no_ack: bool) -> None:
         if not self._client.output.is_delivering() or not queue.get(
@@ -152,7 +158,7 @@ class ChannelMethods:
             raise NotImplementedHere("requeue=false")
         self._gate.settle(self._deliveries.unacked.take_through(0), RETURNED)
         if isinstance(method, Basic.Recover):
-            self._gate.after(-1, partial(self._send, Basic.RecoverOk()))
+            self._gate.after_work(partial(self._send, Basic.RecoverOk()))
 
     def _select_confirms(self, method: Frame) -> None:
         publisher = self._publisher
@@ -176,16 +182,11 @@ class ChannelMethods:
         return self._publisher.transaction
 
     def _commit(self, transaction: Transaction) -> None:
-        """All in one go, so that it lands in one batch of the journal."""
-        journal = self._client.journal
-        changes = journal.changes
-        accepted = True
-        for delivery, outcome in transaction.settlements:
-            delivery.recipient.settle(delivery.page, delivery.slot, outcome)
-        for queues, message, properties, mandatory in transaction.publications:
-            accepted = self._publisher.send(queues, message, properties, mandatory) and accepted
-        transaction.clear()
-        if not accepted:
+        commit = Commit(transaction, self._client.journal, self._publisher.send)
+        self._gate.work(commit.advance)
+        self._gate.after_work(partial(self._answer_commit, commit))
+
+    def _answer_commit(self, commit: Commit) -> None:
+        if not commit.accepted:
             raise PreconditionFailed("partial tx completion")
-        position: int = journal.last_change if journal.changes != changes else -1
-        self._gate.after(position, partial(self._send, Tx.CommitOk()))
+        self._gate.after(commit.position(), partial(self._send, Tx.CommitOk()))

@@ -1,6 +1,7 @@
 """The outgoing half of a channel: its consumers, its prefetch limits, and what they were sent."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -13,7 +14,7 @@ from leveret.connections.waiting_line import WaitingLine
 from leveret.queues.consumer import ACKED
 from leveret.queues.queue import Queue
 from leveret.queues.traffic import Traffic
-from leveret.scheduling import NEVER, Task
+from leveret.scheduling import NEVER, TURN_BUDGET, Task
 from leveret.storage.message import Message
 from leveret.storage.page import Page
 from leveret.vhost.vhost import REPLY_QUEUE
@@ -22,6 +23,8 @@ from leveret.wire.messages import write_deliver, write_get_ok
 from leveret.wire.tables import Table
 
 _OVERDUE_PER_MS: Final = 1000  # looking through more deliveries than this is done less often
+_CANCEL_WORK: Final = 32
+_CANCELS_PER_TURN: Final = TURN_BUDGET // _CANCEL_WORK
 
 
 class Taker(Recipient):
@@ -70,6 +73,8 @@ class Subscription(Taker):
 
     def has_credit(self) -> bool:
         deliveries = self.deliveries
+        if not deliveries.open:
+            return False
         if not self.no_ack:
             if 0 < self.prefetch <= self.unacked and not deliveries.channel_wide:
                 return False
@@ -121,6 +126,7 @@ class Deliveries:
         self.client = client
         self.output = client.output
         self.channel = channel
+        self.open = True
         self.traffic = Traffic()  # the whole channel's
         self.totals = client.vhost.traffic
         self.subscriptions: dict[str, Subscription] = {}
@@ -170,8 +176,11 @@ class Deliveries:
             )
 
     def put_back(self, deliveries: list[Delivery]) -> None:
-        self.unacked.put_back(deliveries)
-        self.client.scheduler.by(self.client.scheduler.now + 1, self._timer)
+        if deliveries:
+            scheduler = self.client.scheduler
+            self.unacked.put_back(deliveries)
+            scheduler.spend(self.unacked.count)
+            scheduler.by(scheduler.now + 1, self._timer)
 
     def cancel(self, tag: str) -> None:
         subscription = self.subscriptions.get(tag)
@@ -195,8 +204,17 @@ class Deliveries:
         self.output.waiting_consumers.leave(subscription.waker)
 
     def close(self) -> list[Delivery]:
-        """Returns what was still unacked."""
-        for tag in list(self.subscriptions):
-            self.cancel(tag)
+        """Ends deliveries, and returns what was unacked. Its consumers remain to be cancelled."""
+        self.open = False
         self.client.scheduler.cancel_timer(self._timer)
         return self.unacked.take_through(0)
+
+    def cancel_some(self, waiter: Task) -> bool:
+        """Whether no consumer is left. If one is, the waiter runs in a later turn."""
+        scheduler = self.client.scheduler
+        for tag in list(islice(self.subscriptions, _CANCELS_PER_TURN)):
+            scheduler.spend(_CANCEL_WORK)
+            self.cancel(tag)
+        if self.subscriptions:
+            scheduler.later(waiter)
+        return not self.subscriptions

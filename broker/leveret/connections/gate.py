@@ -20,7 +20,7 @@ Action = Callable[[], None]
 
 @final
 class Gate:
-    """Waits end in the order in which they began. Unfinished settlements come before them all."""
+    """Waits end in the order in which they began. Unfinished work comes before them all."""
 
     def __init__(self, client: Client, on_wake: Action) -> None:
         self.closed = False
@@ -28,10 +28,10 @@ class Gate:
         self._client = client
         self._held: deque[tuple[int, bytes]] | None = None
         self._waits: list[tuple[Condition, Action | None]] = []
-        self._settlements: list[tuple[list[Delivery], int]] = []  # each list is last first
+        self._work: list[Condition] = []
 
     def wait(self, until: Condition, then: Action | None) -> None:
-        if self._waits or self._settlements or not until(self.task):
+        if self._waits or self._work or not until(self.task):
             self._waits.append((until, then))
             self.closed = True
         elif then is not None:
@@ -41,31 +41,46 @@ class Gate:
         """Waits until the journal has stored a position."""
         self.wait(partial(self._client.journal.is_stored, position), then)
 
+    def after_work(self, then: Action) -> None:
+        self.wait(_at_once, then)
+
     def after_sync(self, then: Action) -> None:
         """Waits until the journal has stored all that has happened by the end of earlier waits."""
-        self.wait(_at_once, partial(self._after_last_change, then))
+        self.after_work(partial(self._after_last_change, then))
 
     def _after_last_change(self, then: Action) -> None:
         self.after(self._client.journal.last_change, then)
 
+    def work(self, is_done: Condition) -> None:
+        """Does a job in slices. Unlike a wait, it is finished even if the channel fails."""
+        was_closed, self.closed = self.closed, True
+        self._work.append(is_done)
+        if len(self._work) == 1 and self._finish_work():
+            self.closed = was_closed
+
+    def _finish_work(self) -> bool:
+        while self._work:
+            is_done = self._work[0]
+            if not is_done(self.task):
+                return False
+            self._work.pop(0)
+        return True
+
     def settle(self, deliveries: list[Delivery], outcome: i64) -> None:
         """Settles them in order, over several turns if there are many."""
         deliveries.reverse()
-        self._settlements.append((deliveries, outcome))
-        if not self._finish_settling():
+        if self._work or not self._settle_some(deliveries, outcome, self.task):
+            self._work.append(partial(self._settle_some, deliveries, outcome))
             self.closed = True
 
-    def _finish_settling(self) -> bool:
+    def _settle_some(self, last_first: list[Delivery], outcome: i64, waiter: Task) -> bool:
         scheduler = self._client.scheduler
-        while self._settlements:
-            deliveries, outcome = self._settlements[0]
-            while deliveries:
-                if not scheduler.spend(1):
-                    scheduler.later(self.task)
-                    return False
-                delivery = deliveries.pop()
-                delivery.recipient.settle(delivery.page, delivery.slot, outcome)
-            self._settlements.pop(0)
+        while last_first:
+            if not scheduler.spend(1):
+                scheduler.later(waiter)
+                return False
+            delivery = last_first.pop()
+            delivery.recipient.settle(delivery.page, delivery.slot, outcome)
         return True
 
     def hold(self, kind: i64, payload: bytes) -> None:
@@ -76,7 +91,7 @@ class Gate:
 
     def next_frame(self) -> tuple[int, bytes] | None:
         """Finishes the waits that are over. Then, unless one remains, returns a held frame."""
-        while self._finish_settling():
+        while self._finish_work():
             if not self._waits:
                 return self._take_frame()
             until, then = self._waits[0]

@@ -37,6 +37,7 @@ class Output:
         self._chunks: list[bytes | memoryview] = []
         self._unread: i64 = 0  # in the chunks, and given to the transport since it was last clear
         self._unread_deliveries: i64 = 0
+        self._waiting_to_reply: list[Task] = []
         self._congested = False
         self._delivering = True
         self._open = True
@@ -80,11 +81,24 @@ class Output:
     def is_swamped(self) -> bool:
         return self._unread + len(self._buffer) - self._unread_deliveries > self._limit
 
+    def takes_replies(self, waiter: Task) -> bool:
+        """Whether more may be written. If not, the waiter runs once the client has read."""
+        if self._delivering and self.is_swamped():
+            self._waiting_to_reply.append(waiter)
+            return False
+        return True
+
+    def _wake_repliers(self) -> None:
+        for waiter in self._waiting_to_reply:
+            self._scheduler.later(waiter)
+        self._waiting_to_reply.clear()
+
     def is_delivering(self) -> bool:
         return self._delivering
 
     def stop_deliveries(self) -> None:
         self._delivering = False
+        self._wake_repliers()
 
     def flush(self) -> None:
         data, chunks = self._buffer.getvalue(), self._chunks
@@ -116,6 +130,7 @@ class Output:
         if self._unread > self._limit:
             self._scheduler.later(self._on_drained)
         self._unread = self._unread_deliveries = 0
+        self._wake_repliers()
         self.waiting_consumers.wake_all()
 
     def close(self) -> None:

@@ -1,14 +1,20 @@
+"""What a channel has done since its last commit, and the commit that puts it into effect."""
+
+from collections.abc import Callable
 from typing import Final, NamedTuple, final
 
 from mypy_extensions import i64
 
 from leveret.connections.unacked import Delivery
 from leveret.routing.bindings import Destinations
+from leveret.scheduling import TURN_BUDGET, Task
+from leveret.storage.journal import Journal
 from leveret.storage.message import Message
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.properties import Properties
 
 _OVERHEAD: Final = 320  # the memory that a waiting message takes beyond its bytes
+_BYTES_PER_DESTINATION: Final = 8
 
 
 class Publication(NamedTuple):
@@ -18,26 +24,92 @@ class Publication(NamedTuple):
     mandatory: bool
 
 
+def _work_of(publication: Publication) -> i64:
+    return 1 + len(publication.queues) + (len(publication.message.body) >> 12)
+
+
 @final
 class Transaction:
-    """What a channel has done since its last commit or rollback."""
-
     def __init__(self, max_size: i64) -> None:
         self.publications: list[Publication] = []
         self.settlements: list[tuple[Delivery, int]] = []
+        self.publishing_work: i64 = 0
         self._max_size = max_size
         self._size: i64 = 0
 
     def publish(self, publication: Publication) -> None:
         self._size += publication.message.size() + _OVERHEAD
+        if not self.publications or self.publications[-1].queues is not publication.queues:
+            self._size += _BYTES_PER_DESTINATION * len(publication.queues)
         if self._size > self._max_size:
             raise PreconditionFailed(
                 f"transaction is larger than configured max size {self._max_size}; commit sooner"
             )
         self.publications.append(publication)
+        self.publishing_work += _work_of(publication)
 
-    def clear(self) -> list[Delivery]:
+    def roll_back(self) -> list[Delivery]:
         """Returns the deliveries that were to be settled."""
         deliveries = [delivery for delivery, _ in self.settlements]
-        self.publications, self.settlements, self._size = [], [], 0
+        self.restart()
         return deliveries
+
+    def restart(self) -> None:
+        self.publications, self.settlements = [], []
+        self._size = self.publishing_work = 0
+
+
+@final
+class Commit:
+    """Takes over a transaction's contents. All of them land in one batch of the journal.
+
+    A large one takes several turns, and holds that batch open meanwhile.
+    """
+
+    def __init__(
+        self,
+        transaction: Transaction,
+        journal: Journal,
+        send: Callable[[Destinations, Message, Properties, bool], bool],
+    ) -> None:
+        self.accepted = True  # no queue has refused a message
+        self._settlements = transaction.settlements  # both are last first
+        self._publications = transaction.publications
+        self._settlements.reverse()
+        self._publications.reverse()
+        self._in_slices = len(self._settlements) + transaction.publishing_work > TURN_BUDGET
+        self._holding = False
+        self._journal = journal
+        self._changes_before = journal.changes
+        self._send = send
+        transaction.restart()
+
+    def advance(self, waiter: Task) -> bool:
+        """Whether it is complete. If not, the waiter runs when it can go on."""
+        if self._in_slices and not self._holding:
+            if not self._journal.hold(waiter):
+                return False
+            self._holding = True
+        scheduler = self._journal.io.scheduler
+        while self._settlements or self._publications:
+            if not scheduler.spend(self._step()) and self._in_slices:
+                scheduler.later(waiter)
+                return False
+        if self._holding:
+            self._journal.release()
+        return True
+
+    def _step(self) -> i64:
+        """Returns the work that it took."""
+        if self._settlements:
+            delivery, outcome = self._settlements.pop()
+            delivery.recipient.settle(delivery.page, delivery.slot, outcome)
+            return 1
+        publication, send = self._publications.pop(), self._send
+        queues, message, properties, mandatory = publication
+        self.accepted = send(queues, message, properties, mandatory) and self.accepted
+        return _work_of(publication)
+
+    def position(self) -> int:
+        """What the journal must have stored before the client is told."""
+        return self._journal.last_change if self._journal.changes != self._changes_before else -1

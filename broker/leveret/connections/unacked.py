@@ -63,11 +63,10 @@ class Unacked:
 
     def put_back(self, deliveries: list[Delivery]) -> None:
         """Undoes taking them."""
-        if deliveries:
-            self._deliveries = sorted(self.take_through(0) + deliveries, key=_tag_of)
-            self._start, self.count = 0, len(self._deliveries)
-            for delivery in self._deliveries:
-                delivery.taken = False
+        self._deliveries = sorted(self.take_through(0) + deliveries, key=_tag_of)
+        self._start, self.count = 0, len(self._deliveries)
+        for delivery in self._deliveries:
+            delivery.taken = False
 
     def most_overdue(self) -> Delivery | None:
         found = None

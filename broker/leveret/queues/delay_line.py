@@ -40,6 +40,8 @@ class DelayLine(Queue):
         return True
 
     def _on_due(self, page: Page, slot: i64, waiter: Task) -> bool:
+        if not self.host.keeps_up(waiter):
+            return False
         message = self.backlog.fetch(page, slot, waiter)
         if message is not None:
             self.backlog.remove(page, slot)

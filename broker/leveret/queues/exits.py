@@ -6,7 +6,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from leveret.queues.consumer import FAILED, INTERRUPTED
+from leveret.queues.consumer import FAILED, INTERRUPTED, RETURNED
 from leveret.queues.queue import Queue
 from leveret.queues.sweep import Sweep
 from leveret.scheduling import Task
@@ -62,6 +62,12 @@ class Exits:
             self._note_kept()
         self._put_back(page, slot, 1, settings.retry_delay(outcome, page.attempts(slot) + 1))
 
+    def _keep(self, page: Page, slot: i64) -> None:
+        """For a message past the default limit. It backs off if the queue's retries ever do."""
+        self._retry(
+            page, slot, RETURNED if self._queue.settings.retry_type == "returned" else FAILED
+        )
+
     def _note_kept(self) -> None:
         self.kept_past_limit += 1
         if not self.kept_past_limit & (self.kept_past_limit - 1):
@@ -106,7 +112,7 @@ class Exits:
         if queue.host.dead_letter(queue, message, fate, only_moves or settings.at_least_once):
             self._backlog.remove(page, slot)
         elif only_moves:
-            self._retry(page, slot, FAILED)
+            self._keep(page, slot)
         else:
             waiting = queue.tally.live - queue.tally.ready - queue.tally.held
             pause = max(_REDIRECT_PAUSE_MS, waiting // _REDIRECTS_PER_MS)
@@ -123,12 +129,14 @@ class Exits:
             on_ready = self._on_ready
             on_ready()
         elif settings.dead_letter_exchange is not None:
+            if not self._queue.host.keeps_up(waiter):
+                return False
             message = self._backlog.fetch(page, slot, waiter)
             if message is None:
                 return False
             self._dead_letter(page, slot, message, fate or EXPIRED)
         elif fate == TOO_MANY_DELIVERIES and settings.limit_is_default:
-            self._retry(page, slot, FAILED)
+            self._keep(page, slot)
         else:
             self._backlog.remove(page, slot)
         return True

@@ -22,6 +22,10 @@ class QueueHost:
     def describe(self, kind: str, name: str) -> str:
         return f"{kind} '{name}' in vhost '{self.name}'"
 
+    def keeps_up(self, waiter: Task) -> bool:
+        """Whether the disk can take more messages now. If not, the waiter runs when it may."""
+        raise NotImplementedError
+
     def dead_letter(self, queue: "Queue", message: Message, fate: i64, must_arrive: bool) -> bool:
         """False if it `must_arrive` and cannot. Then no queue has been given it."""
         raise NotImplementedError

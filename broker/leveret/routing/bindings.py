@@ -61,6 +61,9 @@ class Bucket:
 class Matcher:
     """What makes one type of exchange differ from another."""
 
+    def reads_key(self) -> bool:
+        return True
+
     def reads_properties(self) -> bool:
         return False
 

@@ -54,6 +54,9 @@ class HeadersMatcher(Matcher):
         self._unconditional: dict[Rule, None] = {}
         self._index: dict[str, dict[bytes, dict[Rule, None]]] = {}
 
+    def reads_key(self) -> bool:
+        return False
+
     def reads_properties(self) -> bool:
         return True
 

@@ -1,13 +1,15 @@
 """Follows a message through bound exchanges and alternates, to the queues that should get it."""
 
+import math
 from typing import Final, final
 
 from mypy_extensions import i64
 
-from leveret.routing.bindings import Destinations
+from leveret.routing.bindings import NOWHERE, Destinations, Matcher
 from leveret.routing.exchange import Exchange
+from leveret.scheduling import Scheduler
 from leveret.wire.properties import MAX_TTL, Properties
-from leveret.wire.tables import as_integer, as_text
+from leveret.wire.tables import as_number, as_text
 
 DELAY_HEADER: Final = "x-delay"
 
@@ -18,17 +20,19 @@ def requested_delay(properties: Properties) -> i64:
     if field is None:
         return 0
     text = as_text(field)
-    delay = (
-        int(text) if text is not None and text.isdigit() and len(text) < 20 else as_integer(field)
-    )
-    return min(max(delay or 0, 0), MAX_TTL)
+    try:
+        delay = as_number(field) if text is None else float(text)
+    except ValueError:
+        return 0
+    return math.ceil(min(delay, float(MAX_TTL))) if delay is not None and delay > 0 else 0
 
 
 @final
 class Router:
-    def __init__(self, exchanges: dict[str, Exchange]) -> None:
+    def __init__(self, exchanges: dict[str, Exchange], scheduler: Scheduler) -> None:
         self.is_one_off = False  # whether the next message with the same key needs routing anew
         self._exchanges = exchanges
+        self._scheduler = scheduler
         self._walk: i64 = 0
 
     def route(
@@ -73,9 +77,22 @@ class Router:
             if requested_delay(properties):
                 return [exchange.delay_line]
         self.is_one_off |= exchange.matcher.reads_properties()
-        hops: Destinations = []
-        for key in keys:
-            hops += exchange.matcher.match(key, properties)
+        self._scheduler.spend(len(keys))
+        hops = _match_keys(exchange.matcher, keys, properties)
         if not hops and exchange.alternate is not None and exchange.alternate in self._exchanges:
-            hops.append(self._exchanges[exchange.alternate])
+            return [self._exchanges[exchange.alternate]]
         return hops
+
+
+def _match_keys(matcher: Matcher, keys: list[bytes], properties: Properties) -> Destinations:
+    """A CC header can hold thousands of keys, which must not each add a copy of a wide match."""
+    if len(keys) == 1 or not matcher.reads_key():
+        return matcher.match(keys[0], properties)
+    merged: dict[object, None] = {}
+    previous = NOWHERE
+    for key in dict.fromkeys(keys):
+        found = matcher.match(key, properties)
+        if found is not previous:
+            merged.update(dict.fromkeys(found))
+            previous = found
+    return list(merged)

@@ -27,6 +27,7 @@ CONSUMER_ARGUMENTS: Final = (
     "x-stream-match-unfiltered",
 )
 _MOST_REMEMBERED: Final = 1000
+_MOST_PER_TABLE: Final = 8  # finding the nearest name can take a millisecond
 
 
 def generated_name(prefix: str) -> str:
@@ -43,7 +44,7 @@ def check_new_name(kind: str, name: str) -> None:
 
 
 def check_not_default(exchange_name: str) -> None:
-    if not exchange_name:
+    if not clean_name(exchange_name):
         raise AccessRefused("operation not permitted on the default exchange")
 
 
@@ -135,9 +136,9 @@ class Spelling:
         self._reported: set[str] = set()
 
     def check(self, arguments: Table, known: Collection[str], owner: str) -> None:
-        for name in arguments:
-            unknown = name.startswith("x-") and name not in known
-            if unknown and name not in self._reported and len(self._reported) < _MOST_REMEMBERED:
+        unknown = [name for name in arguments if name.startswith("x-") and name not in known]
+        for name in unknown[:_MOST_PER_TABLE]:
+            if name not in self._reported and len(self._reported) < _MOST_REMEMBERED:
                 self._reported.add(name)
                 (nearest,) = get_close_matches(name, known, n=1, cutoff=0)
                 logger.warning(

@@ -1,5 +1,6 @@
 """The x-death header, and the cycles that it reveals."""
 
+from collections.abc import Callable
 from typing import Final, final
 
 from leveret.wire import tables
@@ -8,6 +9,7 @@ from leveret.wire.properties import Properties
 from leveret.wire.tables import Table, text_field
 
 _REJECTED: Final = text_field(b"rejected")
+_DELIVERY_LIMIT: Final = text_field(b"delivery_limit")
 
 
 @final
@@ -62,15 +64,19 @@ class History:
                 return self._entries.pop(index)
         return None
 
-    def would_cycle(self, queue: bytes) -> bool:
-        """Whether it would be back in that queue with no consumer having rejected it since."""
-        queue = text_field(queue)
+    def unattended_queues(self, limit_is_default: Callable[[str], bool]) -> set[str]:
+        """The queues that it has died in since a consumer last sent it away.
+
+        Going back to one of them is a cycle. A default delivery limit counts as the consumer's
+        doing, since it must never be the reason that a message is dropped.
+        """
+        queues: set[str] = set()
         for entry in self._entries:
-            if entry["reason"] == _REJECTED:
-                return False
-            if entry["queue"] == queue:
-                return True
-        return False
+            queue, reason = (tables.as_text(entry["queue"]) or b"").decode(), entry["reason"]
+            if reason == _REJECTED or (reason == _DELIVERY_LIMIT and limit_is_default(queue)):
+                break
+            queues.add(queue)
+        return queues
 
 
 def last_death(properties: Properties) -> tuple[str, bytes | None] | None:

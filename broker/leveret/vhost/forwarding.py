@@ -20,35 +20,54 @@ from leveret.wire.tables import integer_field
 logger: Final = logging.getLogger(__name__)
 
 _WORK: Final = 8  # the budget that rewriting a message takes
+_NO_TAKER: Final = "no queue takes them"
+_CYCLE: Final = "they would only go round in a cycle"
 
 
 @final
 class Forwarder:
-    def __init__(self, host: QueueHost, exchanges: dict[str, Exchange], router: Router) -> None:
+    def __init__(
+        self,
+        host: QueueHost,
+        exchanges: dict[str, Exchange],
+        queues: dict[str, Queue],
+        router: Router,
+    ) -> None:
         self.dead_letters = 0
         self.lost_dead_letters = 0
         self.lost_delayed = 0
+        self._postponed = 0
         self._host = host
         self._exchanges = exchanges
+        self._queues = queues
         self._router = router
 
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
         queue.scheduler.spend(_WORK)
         letter, properties, history = _dead_letter_of(queue, message, fate)
         routed = self._route(queue.settings.dead_letter_exchange or "", letter, properties)
+        visited = history.unattended_queues(self._limit_is_default)
         targets = [
             target
             for target in routed
-            if isinstance(target, DelayLine) or not history.would_cycle(target.name.encode())
+            if isinstance(target, DelayLine) or target.name not in visited
         ]
+        cause = _CYCLE if routed and not targets else _NO_TAKER
         if must_arrive and not (targets and all(target.has_room(letter) for target in targets)):
+            self._postponed += 1
+            _report(self._postponed, "Keeping", f"dead letters of {queue.describe()}", cause)
             return False
         self.dead_letters += 1
         if not self._enqueue(targets, letter, properties):
             self.lost_dead_letters += 1
-            cause = "they would only go round in a cycle" if routed and not targets else _NO_TAKER
-            _report(self.lost_dead_letters, f"dead letters of {queue.describe()}", cause)
+            _report(
+                self.lost_dead_letters, "Dropping", f"dead letters of {queue.describe()}", cause
+            )
         return True
+
+    def _limit_is_default(self, name: str) -> bool:
+        queue = self._queues.get(name)
+        return queue is not None and queue.settings.limit_is_default
 
     def release_delayed(self, exchange: str, message: Message) -> None:
         # A negative delay shows that the wait is over, so no exchange delays the message again.
@@ -60,7 +79,7 @@ class Forwarder:
         if not self._enqueue(self._route(exchange, message, properties), message, properties):
             self.lost_delayed += 1
             source = self._host.describe("exchange", exchange)
-            _report(self.lost_delayed, f"delayed messages of {source}", _NO_TAKER)
+            _report(self.lost_delayed, "Dropping", f"delayed messages of {source}", _NO_TAKER)
 
     def _route(self, name: str, message: Message, properties: Properties) -> list[Queue]:
         exchange = self._exchanges.get(name)
@@ -82,12 +101,9 @@ class Forwarder:
         return taken
 
 
-_NO_TAKER: Final = "no queue takes them"
-
-
-def _report(count: int, what: str, cause: str) -> None:
+def _report(count: int, action: str, what: str, cause: str) -> None:
     if not count & (count - 1):  # ever more rarely
-        logger.warning("Dropping %r: %s (%d so far in this vhost)", what, cause, count)
+        logger.warning("%s %r: %s (%d so far in this vhost)", action, what, cause, count)
 
 
 def _dead_letter_of(

@@ -18,6 +18,7 @@ from leveret.routing.bindings import Binding
 from leveret.routing.exchange import DELAYED, Exchange, ExchangeSpec, make_matcher
 from leveret.routing.router import Router, requested_delay
 from leveret.routing.simple import NameMatcher
+from leveret.scheduling import Task
 from leveret.storage.message import Message
 from leveret.storage.store import Store
 from leveret.vhost import stored
@@ -49,8 +50,8 @@ class Namespace(QueueHost):
         self.exchanges: dict[str, Exchange] = {}
         self.inbound: dict[object, dict[Binding, None]] = {}  # by destination
         self.by_name = NameMatcher()
-        self.router = Router(self.exchanges)
-        self.forwarder = Forwarder(self, self.exchanges, self.router)
+        self.router = Router(self.exchanges, store.scheduler)
+        self.forwarder = Forwarder(self, self.exchanges, self.queues, self.router)
         self.exchanges[""] = Exchange(
             ExchangeSpec("", "direct", True, False, False, {}), self.by_name
         )
@@ -168,6 +169,9 @@ class Namespace(QueueHost):
         del inbound[binding]
         if not inbound:
             del self.inbound[binding.destination]
+
+    def keeps_up(self, waiter: Task) -> bool:
+        return self.store.keeps_up(waiter)
 
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
         return self.forwarder.dead_letter(queue, message, fate, must_arrive)

@@ -15,6 +15,7 @@ from leveret.queues.settings import QueueSpec
 from leveret.queues.traffic import BodySizes, Traffic
 from leveret.routing.bindings import Binding, binding_id
 from leveret.routing.exchange import Exchange, ExchangeSpec, make_matcher
+from leveret.routing.headers import HeadersMatcher
 from leveret.scheduling import NEXT_TURN, Steps, Task
 from leveret.storage.store import Store
 from leveret.vhost import checks
@@ -72,12 +73,12 @@ class VirtualHost(Namespace):
         make_matcher(spec.type, spec.arguments)
         if checks.ALTERNATE in spec.arguments:
             parse_argument(checks.ALTERNATE, spec.arguments[checks.ALTERNATE], text, described)
+        self.spelling.check(spec.arguments, checks.EXCHANGE_ARGUMENTS, described)
         exchange = self.exchanges.get(spec.name)
         if exchange is not None:
             checks.check_same_exchange(spec, exchange.spec, described)
             return exchange
         checks.check_new_name("exchange", spec.name)
-        self.spelling.check(spec.arguments, checks.EXCHANGE_ARGUMENTS, described)
         exchange = self.add_exchange(spec)
         self.save_exchange(exchange)
         return exchange
@@ -121,6 +122,7 @@ class VirtualHost(Namespace):
         queue_type: str = parse_arguments(arguments, described).get("x-queue-type", default_type)
         spec = QueueSpec(name, queue_type, durable, auto_delete, arguments, creator)
         self.queues_declared += 1
+        self.spelling.check(arguments, ARGUMENTS, described)
         queue = self.queues.get(name)
         if queue is not None:
             if queue.owner is not owner:
@@ -138,7 +140,6 @@ class VirtualHost(Namespace):
                 f"cannot declare queue '{name}': queue limit in vhost '{self.name}' ({limit}) "
                 "is reached"
             )
-        self.spelling.check(arguments, ARGUMENTS, described)
         queue = self.add_queue(spec)
         if owner is not None:
             queue.owner, queue.journaled = owner, False
@@ -197,6 +198,8 @@ class VirtualHost(Namespace):
         if binding is None:
             binding = Binding(exchange.name, destination, identity, arguments)
             exchange.matcher.check(binding)
+            if isinstance(exchange.matcher, HeadersMatcher) and "x-match" not in arguments:
+                self.spelling.check(arguments, ["x-match"], self.describe("exchange", source))
             self.add_binding(binding)
             self.save_binding(binding)
         return binding

@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from librt.strings import BytesWriter, write_i16_be, write_i32_be
-from mypy_extensions import i16, i32, i64, u8
+from mypy_extensions import i16, i32, i64, mypyc_attr, u8
 
 from leveret.wire.errors import FrameError
 from leveret.wire.numbers import long_at, short_at
@@ -34,6 +34,7 @@ def write_frame(out: BytesWriter, kind: i64, channel: i64, payload: bytes) -> No
     out.append(FRAME_END)
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class FrameSink:
     def on_frame(self, kind: i64, channel: i64, data: bytes, start: i64, end: i64) -> bool:
         """Handles the payload `data[start:end]`. False asks for no more frames just now."""

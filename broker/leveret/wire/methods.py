@@ -11,7 +11,7 @@ from pamqp.base import Frame
 
 from leveret.wire.errors import AmqpError, FrameError
 from leveret.wire.special_methods import AccessRequest
-from leveret.wire.tables import Table, parse_table
+from leveret.wire.tables import MAX_NESTING, Table, parse_table
 
 _CLASSES: Final[dict[int, type[Frame]]] = {
     **commands.INDEX_MAPPING,
@@ -25,7 +25,7 @@ _WIDTHS: Final = {"octet": 1, "short": 2, "long": 4, "longlong": 8}
 _LENGTH_WIDTHS: Final = {"shortstr": 1, "longstr": 4, "table": 4}
 
 
-def decode_method(payload: bytes) -> Frame:
+def decode_method(payload: bytes, max_nesting: int = MAX_NESTING) -> Frame:
     index = int.from_bytes(payload[:4])
     kind = _CLASSES.get(index)
     if kind is None:
@@ -39,7 +39,7 @@ def decode_method(payload: bytes) -> Frame:
             value = at <= len(payload) and decode.bit(payload[at - 1 : at], bit)[1]
             bit += 1
         else:
-            at, value = _decode_argument(payload, at, amqp_type)
+            at, value = _decode_argument(payload, at, amqp_type, max_nesting)
             bit = 0
         if at > len(payload):
             raise FrameError(f"cannot decode {name_of(method)}: '{name}' is cut short")
@@ -49,7 +49,7 @@ def decode_method(payload: bytes) -> Frame:
     return method
 
 
-def _decode_argument(payload: bytes, at: int, amqp_type: str) -> tuple[int, Any]:
+def _decode_argument(payload: bytes, at: int, amqp_type: str, max_nesting: int) -> tuple[int, Any]:
     if amqp_type in _WIDTHS:
         end = at + _WIDTHS[amqp_type]
         return end, end <= len(payload) and decode.by_type(payload[at:end], amqp_type)[1]
@@ -58,7 +58,7 @@ def _decode_argument(payload: bytes, at: int, amqp_type: str) -> tuple[int, Any]
     if amqp_type == "longstr" or end > len(payload):
         return end, payload[start:end]
     if amqp_type == "table":
-        return end, parse_table(payload[start:end]) if end > start else {}
+        return end, parse_table(payload[start:end], max_nesting) if end > start else {}
     try:
         return end, payload[start:end].decode()
     except UnicodeDecodeError:

@@ -4,6 +4,7 @@ A field is its type tag followed by its payload. Decoding one to a Python value 
 again would change integer widths and round floats, so fields stay bytes until a value is needed.
 """
 
+import struct
 from typing import Final
 
 from librt.strings import (
@@ -107,10 +108,10 @@ def split_table(data: bytes, at: i64, end: i64) -> Table:
     return table
 
 
-def parse_table(entries: bytes) -> Table:
+def parse_table(entries: bytes, max_nesting: i64 = MAX_NESTING) -> Table:
     """Checks and splits a table that a client sent as an argument."""
     field = _sized(TABLE, entries)
-    check_nested(field, 0, len(field), MAX_NESTING)
+    check_nested(field, 0, len(field), max_nesting)
     return as_table(field)
 
 
@@ -157,6 +158,9 @@ def as_number(field: bytes) -> float | None:
             return read_f32_be(field, 1)
         case "d":
             return read_f64_be(field, 1)
+        case "D":  # the only fraction that pika can send
+            digits: int = read_i32_be(field, 2)
+            return float(digits) / 10.0 ** field[1]
     number = as_integer(field)
     return None if number is None else float(number)
 
@@ -180,9 +184,16 @@ def as_array(field: bytes) -> list[bytes]:
 
 
 def comparable(field: bytes) -> bytes:
-    """The field in a form that is equal for equal values, whatever their width."""
+    """The field in a form that is equal for equal values, however a client encodes them."""
     if field[0] == TEXT:
         return field
+    match chr(field[0]):
+        case "x":
+            return b"S" + field[1:]
+        case "t":
+            return FALSE if field == FALSE else TRUE
+        case "f":
+            return b"d" + struct.pack(">d", read_f32_be(field, 1))
     number = as_integer(field)
     return field if number is None else integer_field(number)
 
