@@ -1,0 +1,182 @@
+"""Work that a client can make long is spread over turns, and nothing recurses on its input."""
+
+from itertools import pairwise
+
+import pytest
+from pika.spec import Basic, Channel, Exchange, Queue, Tx
+
+from conformance.support.fields import Field, nested_table
+from conformance.support.frames import method_frame
+from leveret.scheduling import TURN_BUDGET
+from tests.support.peer import bodies, publication
+from tests.support.rig import Rig
+
+MANY = 2 * TURN_BUDGET + 100
+CLOSE = Channel.Close(200, "", 0, 0)
+
+
+def flood(peer, count=MANY, **properties):
+    properties.setdefault("delivery_mode", 1)
+    peer.put(publication("q", **properties) * count)
+
+
+def one_turn(peer, *methods):
+    peer.connection.receive(b"".join(map(method_frame, methods)))
+
+
+def ready(rig, queue="q"):
+    return rig.vhost.queues[queue].tally.ready
+
+
+def test_reading_a_burst(rig, peer):
+    peer.queue("q")
+
+    peer.connection.receive(publication("q", delivery_mode=1) * MANY)
+    assert 0 < ready(rig) < MANY
+
+    rig.settle()
+    assert ready(rig) == MANY
+
+
+def test_delivering_and_requeueing_a_backlog(rig, peer):
+    peer.queue("q")
+    flood(peer)
+
+    one_turn(peer, Basic.Consume(queue="q"))
+    assert 0 < ready(rig) < MANY
+    rig.settle()
+    assert len(peer.take()) == 1 + MANY
+
+    one_turn(peer, CLOSE)
+    assert 0 < ready(rig) < MANY
+    rig.settle()
+    assert (ready(rig), peer.heard()) == (MANY, ["Channel.CloseOk"])
+
+
+def test_expiring_a_backlog(rig, peer):
+    peer.queue("q", {"x-message-ttl": 10})
+    flood(peer)
+
+    rig.now += 10
+    rig.scheduler.tick()
+    assert 0 < ready(rig) < MANY
+
+    rig.settle()
+    assert ready(rig) == 0
+
+
+def test_cancelling_a_channels_consumers(rig, peer):
+    consumers = rig.vhost.queues[peer.queue("q")].consumers
+    peer.put(method_frame(Basic.Consume(queue="q", nowait=True)) * 1000)
+
+    one_turn(peer, CLOSE)
+    assert 0 < len(consumers) < 1000
+
+    rig.settle()
+    assert (len(consumers), peer.heard()) == (0, ["Channel.CloseOk"])
+
+
+def test_a_successor_starts_only_when_all_that_its_predecessor_held_is_back(rig, peer):
+    peer.queue("q", {"x-single-active-consumer": True})
+    peer.consume("q", prefetch=MANY)
+    successor = rig.connect()
+    successor.consume("q")
+    flood(peer)
+    peer.publish("q", "newest")
+
+    peer.send(CLOSE)
+
+    assert bodies(successor.deliveries()).index("newest") == MANY
+
+
+@pytest.fixture
+def committing(rig, peer):
+    """In the middle of a large commit that acks "old" and publishes to "q"."""
+    peer.queue("q")
+    peer.queue("old", holding=["acked"])
+    peer.call(Tx.Select())
+    peer.ack(peer.get("old"))
+    flood(peer, TURN_BUDGET * 2, delivery_mode=2)
+    one_turn(peer, Tx.Commit())
+    assert 0 < ready(rig) < TURN_BUDGET * 2
+
+
+@pytest.mark.usefixtures("committing")
+def test_no_part_of_a_large_commit_is_stored_before_the_rest(rig):
+    while rig.workers.step():
+        pass
+    assert ready(rig) < TURN_BUDGET * 2
+
+    peer = rig.crash()
+
+    assert (peer.count("q"), peer.count("old")) == (0, 1)
+
+
+@pytest.mark.usefixtures("committing")
+def test_a_large_commit_is_finished_although_its_client_has_gone(rig, peer):
+    peer.drop()
+
+    peer = rig.crash()
+
+    assert (peer.count("q"), peer.count("old")) == (TURN_BUDGET * 2, 0)
+
+
+def test_large_commits_at_the_same_time_are_all_answered(rig):
+    peers = [rig.connect() for _ in range(3)]
+    for peer in peers:
+        peer.queue("q")
+        peer.call(Tx.Select())
+        flood(peer, TURN_BUDGET // 2 + 1, delivery_mode=2)
+
+    for peer in peers:
+        one_turn(peer, Tx.Commit())
+    rig.settle()
+
+    assert [peer.heard() for peer in peers] == [["Tx.CommitOk"]] * 3
+    assert rig.crash().count("q") == 3 * (TURN_BUDGET // 2 + 1)
+
+
+def test_a_long_chain_of_exchanges_is_routed_in_slices_and_deleted(rig, peer):
+    names = [f"x{number}" for number in range(3000)]
+    declarations = [Exchange.Declare(0, name, auto_delete=True, nowait=True) for name in names]
+    links = [Exchange.Bind(0, b, a, nowait=True) for a, b in pairwise(names)]
+    peer.put(*map(method_frame, declarations + links))
+    peer.bind(peer.queue("q"), names[-1])
+
+    peer.connection.receive(publication("", exchange="x0", headers={"CC": ["other"]}) * 10)
+    assert ready(rig) < 10
+    rig.settle()
+
+    assert peer.call(Queue.Delete(queue="q")).message_count == 10
+    assert not set(names) & set(rig.vhost.exchanges)
+
+
+def test_a_long_chain_of_dead_letter_queues_is_followed(rig, peer):
+    for number in range(300):
+        onward = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": f"q{number + 1}"}
+        peer.queue(f"q{number}", onward | {"x-max-length": 0}, durable=False)
+    peer.queue("q300")
+
+    peer.publish("q0")
+
+    assert len(peer.get("q300").headers["x-death"]) == 300
+
+
+def test_headers_of_any_depth_are_routed_and_dead_lettered(rig, peer):
+    peer.queue("dead")
+    onward = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
+    peer.bind(peer.queue("q", onward | {"x-message-ttl": 0}), "amq.headers", "", {"deep": None})
+
+    peer.publish("", exchange="amq.headers", typed={"deep": Field("F", nested_table(3000))})
+
+    assert peer.count("dead") == 1
+
+
+@pytest.mark.parametrize("limit", [3, 64])
+def test_arguments_may_be_nested_as_deeply_as_the_setting_says(limit):
+    peer = Rig(max_table_nesting=limit).connect()
+
+    peer.queue("q", {"note": Field("F", nested_table(limit - 1))})
+    peer.send(Queue.Declare(queue="r"), arguments={"note": Field("F", nested_table(limit))})
+
+    assert f"nested more than {limit} deep" in peer.refusal()
