@@ -118,7 +118,7 @@ class Simulation:
         for key in self.model.state.copies.keys() & flags.keys():
             if self.connected and key[0] != DELAYED:
                 flags[key] = True
-            elif not clean and not flags[key]:
+            elif not clean and (key[0] == DELAYED or not flags[key]):
                 flags[key] = None
         if clean:
             self.model.vouch_for(self.model.step)

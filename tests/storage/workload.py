@@ -153,7 +153,7 @@ class Workload:
         for _ in range(random.choice([1, 1, 3, 12])):
             number, fans_out = next(self._numbers), random.random() < 0.3
             expiration = random.randrange(2000) if random.random() < 0.15 else None
-            if DELAYED == family and not fans_out:
+            if family == DELAYED and not fans_out:
                 exchange, expiration, delay = DELAYED, None, random.randint(1, 2000)
             else:
                 exchange, delay = "amq.fanout" if fans_out else "", None

@@ -68,6 +68,11 @@ def is_intact(header: Header, data: bytes, at: int) -> bool:
     return len(records) == header.length and xxh3_64_intdigest(records) == header.checksum
 
 
+def states_checksum_of(data: bytes, at: int, records: bytes) -> bool:
+    """Whether the header at `data[at:]`, even a damaged one, vouches for these records."""
+    return Header(*_FIELDS.unpack_from(data, at)).checksum == xxh3_64_intdigest(records)
+
+
 def find_header(data: bytes, at: int, segment: int, log_id: bytes) -> int:
     """The offset of the next intact header in a segment, from `at` on, or -1."""
     while (at := data.find(log_id, at)) >= 0 and read_header(data, at, segment + at) is None:

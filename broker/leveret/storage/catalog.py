@@ -1,15 +1,21 @@
 """The few things that belong to no vhost's journal: vhosts, users, permissions and policies."""
 
+import contextlib
 import json
 import sqlite3
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from leveret.storage.batches import FORMAT_VERSION
-from leveret.storage.errors import NewerFormat, StorageError
+from leveret.storage.errors import CatalogDamage, FolderInUse, NewerFormat, StorageError
 
 Key = tuple[str, ...]
+
+VHOST = "vhost"  # the kind of entry whose "journal" names a journal
+
+_ALL_ROWS = "SELECT kind, key, value, crc FROM entries"
 
 
 class Change(NamedTuple):
@@ -22,6 +28,8 @@ class Catalog(Protocol):
     """Its methods block."""
 
     def entries(self, kind: str) -> dict[Key, dict[str, Any]]: ...
+
+    def everything(self) -> list[Change]: ...
 
     def apply(self, changes: Iterable[Change]) -> None:
         """Stores all the changes for good, or none."""
@@ -41,6 +49,7 @@ class SqliteCatalog:
             raise
 
     def _prepare(self, path: Path) -> None:
+        self._database.text_factory = bytes  # damaged text would not decode
         run = self._database.execute
         try:
             run("PRAGMA locking_mode = EXCLUSIVE")
@@ -52,33 +61,60 @@ class SqliteCatalog:
                 if version > FORMAT_VERSION:
                     raise NewerFormat(str(path.parent), version, FORMAT_VERSION)
                 if version == 0:
-                    run("CREATE TABLE entries (kind, key, value, PRIMARY KEY (kind, key))")
+                    run("CREATE TABLE entries (kind, key, value, crc, PRIMARY KEY (kind, key))")
                     run(f"PRAGMA user_version = {FORMAT_VERSION}")
-                (verdict,) = run("PRAGMA quick_check(1)").fetchone()
+                (verdict,) = run("PRAGMA integrity_check(1)").fetchone()
+                if verdict != b"ok" or not all(map(_is_intact, run(_ALL_ROWS))):
+                    raise CatalogDamage(str(path), "it fails its checks")
         except sqlite3.Error as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                raise StorageError(
-                    f"{path.parent} is in use by another Leveret. Stop that one, or choose "
-                    "another --data-dir"
-                ) from None
-            verdict = str(error)
-        if verdict != "ok":
-            raise StorageError(f"cannot use {path}: {verdict}")
+            code = error.sqlite_errorcode & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                raise FolderInUse(str(path.parent)) from None
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+                raise CatalogDamage(str(path), str(error)) from None
+            raise StorageError(f"cannot use {path}: {error}") from None
 
     def entries(self, kind: str) -> dict[Key, dict[str, Any]]:
         rows = self._database.execute("SELECT key, value FROM entries WHERE kind = ?", [kind])
         return {tuple(json.loads(key)): json.loads(value) for key, value in rows}
 
+    def everything(self) -> list[Change]:
+        return [_change_of(row) for row in self._database.execute(_ALL_ROWS)]
+
     def apply(self, changes: Iterable[Change]) -> None:
-        with self._database as database:
-            for kind, key, value in changes:
-                row = [kind, json.dumps(key)]
-                if value is None:
-                    database.execute("DELETE FROM entries WHERE kind = ? AND key = ?", row)
-                else:
-                    database.execute(
-                        "REPLACE INTO entries VALUES (?, ?, ?)", [*row, json.dumps(value)]
-                    )
+        try:
+            with self._database as database:
+                for kind, key, value in changes:
+                    row = [kind, json.dumps(key)]
+                    if value is None:
+                        database.execute("DELETE FROM entries WHERE kind = ? AND key = ?", row)
+                    else:
+                        row.append(json.dumps(value))
+                        crc = zlib.crc32("".join(row).encode())
+                        database.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", [*row, crc])
+        except sqlite3.OperationalError as error:
+            raise StorageError(f"cannot write to the catalog: {error}") from None
 
     def close(self) -> None:
         self._database.close()
+
+
+def intact_entries(path: Path) -> list[Change]:
+    """What can still be read of a damaged catalog."""
+    found = []
+    with contextlib.suppress(sqlite3.Error):
+        database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+        with contextlib.closing(database):
+            database.text_factory = bytes
+            for row in filter(_is_intact, database.execute(_ALL_ROWS)):
+                found.append(_change_of(row))
+    return found
+
+
+def _is_intact(row: tuple[Any, ...]) -> bool:
+    *fields, crc = row
+    return all(isinstance(field, bytes) for field in fields) and zlib.crc32(b"".join(fields)) == crc
+
+
+def _change_of(row: tuple[Any, ...]) -> Change:
+    return Change(row[0].decode(), tuple(json.loads(row[1])), json.loads(row[2]))

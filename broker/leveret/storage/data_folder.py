@@ -8,9 +8,10 @@ from pathlib import Path
 from leveret.storage.catalog import SqliteCatalog
 from leveret.storage.contents import Layout, create_journal, local_layout
 from leveret.storage.disk import DiskFolder, make_folder, sync_folder
-from leveret.storage.errors import StorageError
+from leveret.storage.errors import CatalogDamage, StorageError
 
 CATALOG_FILE = "catalog.sqlite"
+UNFINISHED_RESTORE = "restoring"
 _MIB = 1 << 20
 _SEGMENT_SIZE = 16 * _MIB
 
@@ -22,7 +23,11 @@ class DataFolder:
         self._ballast = path / "ballast"
         try:
             make_folder(path)
-            if not (path / CATALOG_FILE).exists():
+            if (path / UNFINISHED_RESTORE).exists():
+                raise StorageError(
+                    f"{path} holds a restore that did not finish. Empty it, and restore again"
+                )
+            if not (path / CATALOG_FILE).exists() or not (path / CATALOG_FILE).stat().st_size:
                 self._start_catalog()
             self.catalog = SqliteCatalog(path / CATALOG_FILE)
         except OSError as error:
@@ -32,10 +37,12 @@ class DataFolder:
 
     def _start_catalog(self) -> None:
         if self.journal_ids():
-            raise StorageError(f"{self.path} has journals, but its {CATALOG_FILE} is missing")
+            raise CatalogDamage(str(self.path / CATALOG_FILE), "it is missing or empty")
         with contextlib.suppress(PermissionError):  # a mounted volume may belong to someone else
             self.path.chmod(0o700)
-        (self.path / CATALOG_FILE).touch(0o600)
+        # Opening and closing a file would give up a lock that this process has on it.
+        with contextlib.suppress(FileExistsError):
+            (self.path / CATALOG_FILE).touch(0o600, exist_ok=False)
         sync_folder(self.path)
 
     def journal_ids(self) -> list[str]:
@@ -45,13 +52,24 @@ class DataFolder:
         return self._journals / journal_id
 
     def create_journal(self) -> str:
-        journal_id = os.urandom(8).hex()
-        make_folder(self.journal_path(journal_id))
+        journal_id = self.make_journal_folder()
         create_journal(self.layout(journal_id))
         return journal_id
 
+    def make_journal_folder(self) -> str:
+        journal_id = os.urandom(8).hex()
+        make_folder(self.journal_path(journal_id))
+        return journal_id
+
+    def write_segment(self, journal_id: str, start: int, data: bytes) -> None:
+        make_folder(self.journal_path(journal_id))
+        with contextlib.closing(self.layout(journal_id).journal) as segments:
+            segments.append(start, 0, data, last=False)
+
     def remove_journal(self, journal_id: str) -> None:
-        shutil.rmtree(self.journal_path(journal_id))
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(self.journal_path(journal_id))
+            sync_folder(self._journals)
 
     def layout(self, journal_id: str) -> Layout:
         folder = DiskFolder(self.journal_path(journal_id))

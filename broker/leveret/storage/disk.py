@@ -72,7 +72,7 @@ class DiskFolder:
         self._readers: dict[str, int] = {}  # used on the event loop only
 
     def sizes(self) -> dict[str, int]:
-        return {entry.name: entry.stat().st_size for entry in self.path.iterdir()}
+        return {entry.name: entry.stat().st_size for entry in self.path.glob("*")}
 
     def open(self, name: str) -> File:
         return DiskFile(self.path / name)

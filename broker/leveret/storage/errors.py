@@ -9,11 +9,22 @@ class Damage(StorageError):
         super().__init__(f"{file} is damaged: {problem}. Stop the broker and run `leveret repair`")
 
 
+class CatalogDamage(Damage):
+    pass
+
+
+class FolderInUse(StorageError):
+    def __init__(self, folder: str) -> None:
+        super().__init__(
+            f"{folder} is in use by another Leveret. Stop that one, or choose another --data-dir"
+        )
+
+
 class NewerFormat(StorageError):
     def __init__(self, file: str, found: int, known: int) -> None:
         super().__init__(
             f"{file} has format version {found}, and this Leveret reads up to version {known}. "
-            "Upgrade Leveret, or choose another --data-dir"
+            "Upgrade Leveret to use it"
         )
 
 

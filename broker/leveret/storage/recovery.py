@@ -95,7 +95,7 @@ def _refuse_missing(segments: Segments, sizes: dict[int, int], expected: list[in
     if not sizes:
         raise Damage(segments.describe(expected[0] if expected else 0), MISSING)
     first = min(sizes)
-    for start, following in pairwise(expected):
+    for start, following in pairwise([*expected, 0]):
         if start > first and start not in sizes:
             raise Damage(segments.describe(start), MISSING)
         if start >= first and start + sizes[start] < following:

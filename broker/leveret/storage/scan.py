@@ -56,6 +56,11 @@ class Scan:
                 self.torn = data[at:].rstrip(b"\0")
             at = batches.find_header(data, at + 1, segment, self._log_id)
 
+    def skim(self, segment: int, data: bytes) -> None:
+        """Only checks a segment."""
+        for _ in self.batches(segment, data):
+            pass
+
     def _reached(self, header: Header, segment: int) -> None:
         if header.version > batches.FORMAT_VERSION:
             file = self._describe(segment)

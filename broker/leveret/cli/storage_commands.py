@@ -1,0 +1,196 @@
+"""`leveret check`, `repair`, `backup` and `restore`."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from leveret.server.logs import printable
+from leveret.storage.errors import CatalogDamage, StorageError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress as Bars
+
+    from leveret.storage.checking import Findings, Progress
+    from leveret.storage.repair import Report
+    from leveret.storage.stopped_folder import StoppedFolder
+
+app = typer.Typer()
+
+_PANEL = "Data folder"
+DataDir = Annotated[
+    Path | None,
+    typer.Option(metavar="FOLDER", help="By default, the one that `leveret serve` would use."),
+]
+
+
+@app.command(rich_help_panel=_PANEL)
+def check(data_dir: DataDir = None) -> None:
+    """Verify a stopped broker's data folder. Exits with 1 if it is damaged."""
+    with _plain_errors(), _open(_data_path(data_dir)) as folder:
+        findings = _check_all(folder)
+    for vhost, found in findings.items():
+        _say(f"Vhost {vhost!r}: {'DAMAGED' if found.gaps else 'intact'}")
+        _list_gaps(found)
+        if found.torn:
+            _say("  Its last write was cut short, and had not been confirmed. That is harmless.")
+    if any(found.gaps for found in findings.values()):
+        _say("`leveret repair` saves what it can, and keeps the original.")
+        raise typer.Exit(1)
+
+
+@app.command(rich_help_panel=_PANEL)
+def repair(data_dir: DataDir = None) -> None:
+    """Save what can be saved of a damaged data folder. The original files are kept."""
+    with _plain_errors():
+        path = _data_path(data_dir)
+        try:
+            with _open(path):
+                pass
+        except CatalogDamage:
+            _repair_catalog(path)
+        with _open(path) as folder:
+            for vhost, found in _check_all(folder).items():
+                if not found.gaps:
+                    _say(f"Vhost {vhost!r}: intact")
+                    continue
+                with _bar(f"Repairing {vhost!r}", sum(found.sizes.values())) as progress:
+                    report, original = folder.repair(vhost, found, progress)
+                _say(f"Vhost {vhost!r}: repaired")
+                _list_gaps(found)
+                _list_losses(report)
+                _say_where(original)
+
+
+@app.command(rich_help_panel=_PANEL)
+def restore(
+    file: Annotated[Path, typer.Argument(help="Made by `leveret backup`.")],
+    data_dir: DataDir = None,
+    verify_only: Annotated[
+        bool, typer.Option("--verify-only", help="Check the file, and restore nothing.")
+    ] = False,
+) -> None:
+    """Verify a backup, and fill a new data folder from it."""
+    from leveret.storage import backup
+
+    with _plain_errors():
+        if verify_only:
+            _verify(file)
+            _say(f"{file} is intact")
+            return
+        path = _data_path(data_dir)
+        with _bars() as bars, bars.open(file, "rb", description="Restoring") as source:
+            backup.restore(source, path)
+    _say(f"Restored {file} into {path}")
+
+
+def _verify(file: Path) -> None:
+    from leveret.storage.backup import verify
+
+    with _bars() as bars, bars.open(file, "rb", description="Verifying") as source:
+        verify(source)
+
+
+def _repair_catalog(path: Path) -> None:
+    from leveret.storage.stopped_folder import rebuild_catalog
+
+    saved, adopted, original = rebuild_catalog(path)
+    _say(f"Catalog: rebuilt from the {len(saved)} entries that could be read")
+    _say("  Look over the users, permissions and policies: any others are lost.")
+    for vhost in adopted:
+        _say(f"  A journal whose vhost's name is lost is now vhost {vhost!r}.")
+    _say_where(original)
+
+
+def _list_gaps(found: "Findings") -> None:
+    for gap in found.gaps:
+        _say(f"  {gap.file}: {gap.problem}")
+
+
+def _list_losses(report: "Report") -> None:
+    from leveret.vhost.stored import read_topology
+
+    topology = read_topology(report.definitions)
+    names = {backlog: f"queue {spec.name!r}" for spec, backlog in topology.queues}
+    names |= {backlog: f"exchange {spec.name!r}" for spec, backlog in topology.exchanges}
+    for backlog, count in report.lost.items():
+        _say(f"  Lost: {count} message(s) of {names.get(backlog, 'a queue whose name is lost')}.")
+    if report.unreadable_bytes:
+        _say(f"  Lost: {report.unreadable_bytes:,} bytes of records.")
+    if report.ends_early:
+        _say("  Lost: an unknown number of the newest records.")
+    if report.unreadable_bytes or report.ends_early:
+        _say("  Messages and declarations in them are gone. What they acked or deleted is back.")
+    elif not report.lost:
+        _say("  Nothing was lost.")
+    if report.homeless:
+        _say(
+            f"  Saved without their queue: {report.homeless} message(s), some perhaps already "
+            "consumed. They will be in a queue named recovered.N."
+        )
+
+
+def _say_where(original: Path | None) -> None:
+    if original is not None:
+        _say(f"  The original is kept as {original}")
+
+
+def _check_all(folder: "StoppedFolder") -> dict[str, "Findings"]:
+    findings = {}
+    for vhost, size in folder.vhosts():
+        with _bar(f"Checking {vhost!r}", size) as progress:
+            findings[vhost] = folder.check(vhost, progress)
+    return findings
+
+
+def _data_path(data_dir: Path | None) -> Path:
+    from leveret.server.setting_sources import load_settings
+
+    return data_dir.expanduser() if data_dir else load_settings({}, os.environ).data_path()
+
+
+def _open(path: Path) -> "contextlib.closing[StoppedFolder]":
+    from leveret.storage.stopped_folder import StoppedFolder
+
+    return contextlib.closing(StoppedFolder(path))
+
+
+def _bars() -> "Bars":
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+
+
+@contextlib.contextmanager
+def _bar(title: str, size: int | None) -> Iterator["Progress"]:
+    with _bars() as bars:
+        yield partial(bars.advance, bars.add_task(title, total=size))
+
+
+def _say(text: str) -> None:
+    typer.echo(printable(text))
+
+
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[None]:
+    from leveret.server.settings import SettingsError
+
+    try:
+        yield
+    except (StorageError, SettingsError, OSError) as error:
+        typer.echo(f"leveret: {printable(str(error))}", err=True)
+        raise typer.Exit(1) from None

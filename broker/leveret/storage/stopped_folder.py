@@ -1,0 +1,91 @@
+"""Checks, repairs and copies a data folder that no broker is using."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from leveret.storage.backup import Backup, JournalCopy
+from leveret.storage.catalog import VHOST, Change, SqliteCatalog, intact_entries
+from leveret.storage.checking import Findings, Progress, check_journal
+from leveret.storage.data_folder import CATALOG_FILE, DataFolder
+from leveret.storage.disk import make_folder, sync_folder
+from leveret.storage.errors import Damage, StorageError
+from leveret.storage.repair import Report, repair_journal
+
+
+class StoppedFolder:
+    """Holds the folder's lock until it is closed."""
+
+    def __init__(self, path: Path) -> None:
+        if not (path / CATALOG_FILE).exists() and not any(path.glob("journals/*")):
+            raise StorageError(f"{path} is not a Leveret data folder. Name one with --data-dir")
+        self._folder = DataFolder(path)
+        self._vhosts = {key[0]: entry for key, entry in self._folder.catalog.entries(VHOST).items()}
+
+    def vhosts(self) -> Iterator[tuple[str, int]]:
+        """The name of each, and the size of its journal."""
+        for name, entry in self._vhosts.items():
+            yield name, sum(self._folder.layout(entry["journal"]).journal.sizes().values())
+
+    def check(self, vhost: str, progress: Progress) -> Findings:
+        return check_journal(self._folder.layout(self._vhosts[vhost]["journal"]), progress)
+
+    def repair(
+        self, vhost: str, findings: Findings, progress: Progress
+    ) -> tuple[Report, Path | None]:
+        """Also returns where the original now is. One change to the catalog makes the switch."""
+        folder, entry = self._folder, self._vhosts[vhost]
+        old_id, new_id = entry["journal"], folder.make_journal_folder()
+        try:
+            report = repair_journal(
+                folder.layout(old_id), findings, folder.layout(new_id), progress
+            )
+        except BaseException:
+            folder.remove_journal(new_id)
+            raise
+        self._vhosts[vhost] = {**entry, "journal": new_id}
+        folder.catalog.apply([Change(VHOST, (vhost,), self._vhosts[vhost])])
+        return report, _set_aside(folder.path, folder.journal_path(old_id))
+
+    def backup(self, findings: dict[str, Findings]) -> Backup:
+        journals = []
+        for vhost, (sizes, end, gaps, _) in findings.items():
+            if gaps:
+                raise Damage(gaps[0].file, gaps[0].problem)
+            journal_id = self._vhosts[vhost]["journal"]
+            segments = self._folder.layout(journal_id).journal
+            journals.append(JournalCopy(journal_id, segments, list(sizes), end))
+        return Backup(self._folder.catalog.everything(), journals)
+
+    def close(self) -> None:
+        self._folder.close()
+
+
+def rebuild_catalog(path: Path) -> tuple[list[Change], list[str], Path | None]:
+    """Returns the entries saved, the vhosts made for journals that had none, and the original."""
+    saved = intact_entries(path / CATALOG_FILE)
+    known = {(value or {}).get("journal") for kind, _, value in saved if kind == VHOST}
+    unclaimed = sorted({entry.name for entry in path.glob("journals/*")} - known)
+    adopted = [Change(VHOST, (f"recovered-{name}",), {"journal": name}) for name in unclaimed]
+    draft = path / f"{CATALOG_FILE}.new"
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)
+    catalog = SqliteCatalog(draft)
+    catalog.apply(saved + adopted)
+    catalog.close()
+    _set_aside(path, path / f"{CATALOG_FILE}-journal")  # or SQLite would apply it to the new file
+    original = _set_aside(path, path / CATALOG_FILE)
+    draft.rename(path / CATALOG_FILE)
+    sync_folder(path)
+    return saved, [change.key[0] for change in adopted], original
+
+
+def _set_aside(data_dir: Path, original: Path) -> Path | None:
+    if not original.exists():
+        return None
+    kept = data_dir / "damaged" / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{original.name}"
+    make_folder(kept.parent)
+    original.rename(kept)
+    sync_folder(kept.parent)
+    sync_folder(original.parent)
+    return kept
