@@ -8,6 +8,7 @@ import random
 import sys
 from collections import Counter
 
+from leveret.storage.compaction import Space
 from tests.storage.machine import EPOCH, Machine
 from tests.storage.model import DELAYED, Model, disagreement, look_at
 from tests.storage.workload import Workload
@@ -77,7 +78,7 @@ class Simulation:
 
     def run_short_of_space(self):
         if self.connected:
-            self.machine.runner.store.short_of_space = True
+            self.machine.runner.store.space = Space(is_short=True)
 
     def stop_cleanly(self):
         if self.connected:

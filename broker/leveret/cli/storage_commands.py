@@ -96,9 +96,10 @@ def _verify(file: Path) -> None:
 
 
 def _repair_catalog(path: Path) -> None:
+    from leveret.management.vhost_config import vhost_entry
     from leveret.storage.stopped_folder import rebuild_catalog
 
-    saved, adopted, original = rebuild_catalog(path)
+    saved, adopted, original = rebuild_catalog(path, vhost_entry())
     _say(f"Catalog: rebuilt from the {len(saved)} entries that could be read")
     _say("  Look over the users, permissions and policies: any others are lost.")
     for vhost in adopted:

@@ -79,6 +79,8 @@ class Broker:
         self._cleanup.callback(self._workers.close)
         self.resources = ResourceMonitor(self.settings, folder, alarms)
         self.node = Node(self.environment, folder, self._workers, self.resources)
+        if self.certificates is not None:
+            self.node.certificate_expiry = self.certificates.expiry
         for protocol, sockets in self._ports.items():
             self.node.listeners += [Listener(protocol, *each.getsockname()[:2]) for each in sockets]
         self.scheduler.turn(self._check_resources)
@@ -133,7 +135,7 @@ class Broker:
         self.resources.check()
         for runner in self.node.vhosts.runners.values():
             if runner.store is not None:
-                runner.store.short_of_space = self.environment.alarms.disk
+                runner.store.space = self.resources.space
 
     async def _stop_node(self) -> None:
         self.node.recovered, connections = False, self.node.connections

@@ -8,6 +8,7 @@ import psutil
 
 from leveret.connections.alarms import Alarms
 from leveret.server.settings import MIB, Settings
+from leveret.storage.compaction import Space
 from leveret.storage.data_folder import DataFolder
 
 logger = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ class ResourceMonitor:
         self.disk_reserve = settings.disk_reserve or _RESERVED_SEGMENTS * folder.segment_size
         self.memory_used = 0
         self.disk_free = 0
+        self.space = Space()
         self._folder = folder
         self._alarms = alarms
         self._process = psutil.Process()
@@ -65,6 +67,7 @@ class ResourceMonitor:
             )
         if disk != alarms.disk:
             _report("disk", disk, f"{_mib(self.disk_free)} free, {_mib(self.disk_reserve)} wanted")
+        self.space = Space(self.disk_free, disk)
         exhausted = self.disk_free < min(self.disk_reserve // 2, 4 * folder.segment_size)
         with contextlib.suppress(OSError):
             if self.disk_free < folder.segment_size:

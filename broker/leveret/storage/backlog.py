@@ -134,6 +134,17 @@ class Backlog:
                 return page
         return None
 
+    def ready_since(self) -> int | None:
+        """The earliest time at which the head of a lane became ready."""
+        times: list[int] = []
+        for lane in self.lanes:
+            page = lane.first_ready_page()
+            if page is not None and page.resident:
+                times.append(page.ready_at(page.first_ready()))
+            elif page is not None and page.head_ready_at:
+                times.append(page.head_ready_at)
+        return min(times, default=None)
+
     def fetch(self, page: Page, slot: i64, waiter: Task) -> Message | None:
         return self.pager.fetch(page, slot, self.ahead, waiter)
 

@@ -27,7 +27,7 @@ Keep = Callable[[str, int, bytes], None]  # takes a journal's id, and a segment'
 
 
 class JournalCopy(NamedTuple):
-    """A journal up to the end of a batch. These bytes never change, but they must not be dropped."""
+    """A journal up to the end of a batch. These bytes never change, but may be dropped."""
 
     journal_id: str
     segments: Segments

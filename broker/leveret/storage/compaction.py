@@ -5,7 +5,7 @@ is still live in the oldest segment is appended again, once garbage outweighs li
 copied therefore frees about one.
 """
 
-from typing import Final, final
+from typing import Final, NamedTuple, final
 
 from mypy_extensions import i64
 
@@ -21,6 +21,13 @@ _SHARED_FROM: Final = 128  # a smaller record costs more to keep track of than t
 # The headers of the batches in which a page is copied. Taken for garbage, they could keep
 # compaction going for ever.
 _PAGE_OVERHEAD: Final = 4 * HEADER_SIZE
+
+
+class Space(NamedTuple):
+    """The disk, as last seen."""
+
+    free: int = NEVER
+    is_short: bool = False
 
 
 class Compactor:
@@ -53,9 +60,9 @@ class Compactor:
     def finish(self, boundary: int, task: Task) -> Steps:
         yield from self.log.drop_before(boundary, task)
 
-    def step(self, short_of_space: bool, task: Task) -> Steps:
+    def step(self, space: Space, task: Task) -> Steps:
         """For a Job: drops the segments that are unused, or else one, if that is worthwhile."""
-        boundary = self._choose_boundary(short_of_space)
+        boundary = self._choose_boundary(space)
         self.progressed = boundary > self.log.starts[0]
         if not self.progressed:
             return
@@ -72,7 +79,7 @@ class Compactor:
                 yield NEXT_TURN
         yield from self.finish(boundary, task)
 
-    def _choose_boundary(self, short_of_space: bool) -> int:
+    def _choose_boundary(self, space: Space) -> int:
         log = self.log
         # The segment being sealed is left alone: its successor may not exist yet.
         newest: int = log.segment_of(log.written - 1)
@@ -83,8 +90,10 @@ class Compactor:
         if unused_to > log.starts[0]:
             return unused_to
         garbage = log.written - log.starts[0] - live - len(log.starts) * _PAGE_OVERHEAD
-        tolerated = (live // 4 if short_of_space else live) + log.segment_size
-        return log.starts[1] if garbage > tolerated else unused_to
+        tolerated = (live // 4 if space.is_short else live) + log.segment_size
+        # A copy that failed for lack of room would stop the vhost, and with it the consumers.
+        fits = min(live, log.starts[1] - log.starts[0]) < space.free
+        return log.starts[1] if garbage > tolerated and fits else unused_to
 
 
 class MessageCompactor(Compactor):

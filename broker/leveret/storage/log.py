@@ -18,7 +18,7 @@ from leveret.storage.ports import Brief, Segments
 _COPY_LIMIT: Final = 64 * 1024  # a larger body joins its batch on the worker's time
 _BRIEF_BATCH: Final = 8 * 1024
 _INLINE_READ_LIMIT: Final = 2 * 1024 * 1024
-_SYNC_BOUNDS: Final = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0)
+_SYNC_BOUNDS: Final = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0]
 
 
 @final
@@ -53,7 +53,7 @@ class Log:
         self.shareable_from: i64 = 1  # records before this are on their way out
         self.pins: i64 = 0  # while there are any, no segment is dropped
         self.after_segment: Task | None = None
-        self.sync_seconds = Histogram(_SYNC_BOUNDS)
+        self.sync_seconds = Histogram(tuple(_SYNC_BOUNDS))
         self.out = BytesWriter()
         self._chunks: list[bytes] = []
         self._chunks_size: i64 = 0

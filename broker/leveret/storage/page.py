@@ -89,6 +89,7 @@ class Page:
         self.stored: i64 = 0
         self.journal_bytes: i64 = 0
         self.spill_bytes: i64 = 0
+        self.head_ready_at: i64 = 0  # of its first ready message, when it was last unloaded
 
         # Lower bounds. A removal leaves them too low until `refresh_bounds`.
         self.cursor: i64 = 0  # of the ready slots
@@ -294,6 +295,8 @@ class Page:
                 self.words[slot * _WORDS + _STATE] = 0
 
     def unload(self) -> None:
+        if self.resident and self.ready:
+            self.head_ready_at = self.ready_at(self.first_ready())
         for slot in range(self.length if self.resident else i64(0)):
             self.release_message(slot)
         self.words, self.messages, self.resident = vec[i64](), [], False

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from leveret.storage.backup import Backup, JournalCopy
 from leveret.storage.catalog import VHOST, Change, SqliteCatalog, intact_entries
@@ -61,12 +62,16 @@ class StoppedFolder:
         self._folder.close()
 
 
-def rebuild_catalog(path: Path) -> tuple[list[Change], list[str], Path | None]:
+def rebuild_catalog(
+    path: Path, new_vhost: dict[str, Any]
+) -> tuple[list[Change], list[str], Path | None]:
     """Returns the entries saved, the vhosts made for journals that had none, and the original."""
     saved = intact_entries(path / CATALOG_FILE)
     known = {(value or {}).get("journal") for kind, _, value in saved if kind == VHOST}
     unclaimed = sorted({entry.name for entry in path.glob("journals/*")} - known)
-    adopted = [Change(VHOST, (f"recovered-{name}",), {"journal": name}) for name in unclaimed]
+    adopted = [
+        Change(VHOST, (f"recovered-{name}",), {**new_vhost, "journal": name}) for name in unclaimed
+    ]
     draft = path / f"{CATALOG_FILE}.new"
     draft.unlink(missing_ok=True)
     draft.touch(0o600)

@@ -10,7 +10,13 @@ from leveret.scheduling import NEXT_TURN, UNTIL_WOKEN, Job, Steps, Task
 from leveret.storage import batches
 from leveret.storage.backlog import Backlog
 from leveret.storage.checkpoint import take_checkpoint
-from leveret.storage.compaction import Compactor, IndexCompactor, JournalCompactor, SpillCompactor
+from leveret.storage.compaction import (
+    Compactor,
+    IndexCompactor,
+    JournalCompactor,
+    Space,
+    SpillCompactor,
+)
 from leveret.storage.contents import Contents, Layout
 from leveret.storage.errors import IndexDamage
 from leveret.storage.io import Io
@@ -40,7 +46,7 @@ class Store:
         on_close: Callable[[], None],
     ) -> None:
         self.scheduler = cache.scheduler
-        self.short_of_space = False
+        self.space = Space()
         self.last_promise: i64 = -1  # the batch that replies to changes of topology wait for
         self._workers = workers
         self._on_open = on_open
@@ -132,7 +138,7 @@ class Store:
             log.after_segment = task
         while not self._closing:
             for compactor in compactors:
-                yield from compactor.step(self.short_of_space, task)
+                yield from compactor.step(self.space, task)
             unsaved = journal.written - max(contents.checkpointed, journal.starts[0])
             if unsaved > _SEGMENTS_PER_CHECKPOINT * journal.segment_size:
                 yield from take_checkpoint(contents, task)

@@ -1,0 +1,147 @@
+"""Memory and disk: what a backlog costs, and what happens when either runs short."""
+
+import contextlib
+import subprocess
+
+import pika
+import pytest
+
+from leveret.server.resources import available_memory
+from tests.storage.clients import (
+    MIB,
+    PERSISTENT,
+    Publisher,
+    channel_to,
+    connect,
+    drain,
+    fill,
+    memory_of,
+    segments_of,
+)
+from tests.support.process import wait_until
+
+
+@pytest.mark.parametrize("properties", [PERSISTENT, None], ids=["persistent", "transient"])
+def test_a_backlog_stays_on_disk_even_unacked_and_leaves_it_when_acked(broker, properties):
+    idle = memory_of(broker)
+    fill(broker, 2000, 100_000, properties=properties)
+    assert memory_of(broker) < idle + 100 * MIB
+
+    with channel_to(broker) as channel:
+        for method, *_ in channel.consume("jobs"):  # with no prefetch limit
+            if method.delivery_tag == 2000:
+                break
+        assert memory_of(broker) < idle + 100 * MIB
+        channel.basic_ack(2000, multiple=True)
+
+    wait_until(lambda: len(segments_of(broker) + segments_of(broker, "spill")) <= 3, "free disk")
+
+
+def test_a_memory_alarm_blocks_publishers_but_not_consumers_and_lifts_by_itself(broker):
+    fill(broker, 10, queue="earlier")
+    broker.options += ["--memory-limit", f"{memory_of(broker) // MIB + 40}MiB"]
+    broker.stop()
+    publisher = Publisher(broker.start())
+
+    hoarder = connect(broker)
+    transaction = hoarder.channel()
+    transaction.tx_select()
+    while "Low on memory" not in broker.log():
+        transaction.basic_publish("", "jobs", bytes(50_000))
+    wait_until(lambda: publisher.blocked, "connection.blocked")
+    assert publisher.blocked[0] == "low on memory"
+    assert drain(broker, "earlier") == list(range(10))
+
+    confirmed = publisher.confirmed
+    hoarder.close()
+    wait_until(lambda: publisher.confirmed > confirmed + 1, "publishing to go on")
+    assert publisher.blocked[-1] is None
+    publisher.stop()
+
+
+def test_a_disk_alarm_blocks_publishers_but_not_consumers(broker):
+    fill(broker, 10)
+    broker.options += ["--disk-reserve", "1000TiB"]
+    broker.stop()
+    publisher = Publisher(broker.start())
+
+    wait_until(lambda: publisher.blocked, "connection.blocked")
+
+    assert publisher.blocked == ["low on disk"]
+    assert drain(broker) == list(range(10))
+    assert publisher.confirmed == 0
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits"),
+    [
+        ("0::/", {"memory.max": 64 * MIB}),
+        ("0::/pod/app", {"pod/memory.max": 64 * MIB, "pod/app/memory.max": "max"}),
+        ("5:cpu:/x\n4:memory:/docker/id", {"memory/memory.limit_in_bytes": 64 * MIB}),
+    ],
+)
+def test_the_memory_limit_follows_the_container(tmp_path, membership, limits):
+    files = {f"sys/fs/cgroup/{name}": limit for name, limit in limits.items()}
+    for name, content in {"proc/self/cgroup": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+
+    assert available_memory(tmp_path) == 64 * MIB
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", tmp_path], check=True)
+    yield tmp_path
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def fill_up(disk):
+    with contextlib.suppress(OSError), (disk / "someone else's").open("ab", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+
+
+@pytest.mark.system
+def test_publishers_are_blocked_before_the_disk_fills_and_go_on_after_a_drain(
+    small_disk, start_broker
+):
+    broker = start_broker(data_dir=small_disk / "data")
+    publisher = Publisher(broker, size=20_000)
+    wait_until(lambda: publisher.blocked, "connection.blocked")
+    assert publisher.confirmed * 20_000 > 20 * MIB
+
+    numbers = drain(broker)
+    wait_until(lambda: None in publisher.blocked, "connection.unblocked")
+    publisher.stop()
+
+    assert numbers + drain(broker) == list(range(publisher.confirmed))
+    assert "No space left" not in broker.log()
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_disk_that_something_else_fills_loses_nothing_and_can_be_drained(
+    small_disk, start_broker, killed
+):
+    broker = start_broker(data_dir=small_disk / "data")
+    publisher = Publisher(broker, size=20_000)
+    wait_until(lambda: publisher.confirmed > 200, "some confirms")
+
+    fill_up(small_disk)
+    wait_until(lambda: publisher.blocked or not publisher.is_alive(), "publishing to stop")
+    publisher.stopping = True
+    confirmed = publisher.confirmed
+    if killed:
+        broker.kill()
+        broker.start()
+
+    def drain_once_it_runs():
+        with contextlib.suppress(pika.exceptions.AMQPConnectionError):
+            return drain(broker)
+
+    assert wait_until(drain_once_it_runs)[:confirmed] == list(range(confirmed))
+    (small_disk / "someone else's").unlink()
+    wait_until(lambda: "No longer low on disk" in broker.log(), "the alarm to lift")
+    fill(broker, 3, queue="afterwards")
+    assert drain(broker, "afterwards") == [0, 1, 2]
