@@ -120,7 +120,7 @@ class Access:
             self._refuse(name, host, "no user goes by the name in the certificate", done)
 
     def may_come_from(self, name: str, host: str) -> bool:
-        if name != GUEST:
+        if name != GUEST or any(not network.prefixlen for network in self._guest_networks):
             return True
         try:
             address = ipaddress.ip_address(host)

@@ -1,6 +1,7 @@
 """A running broker as operators see it: its catalog, vhosts and connections."""
 
 import asyncio
+import math
 import socket
 import time
 from collections.abc import Callable, Iterable
@@ -10,6 +11,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from leveret.access.access import KINDS as ACCESS_KINDS
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
+from leveret.management.pacing import paced_map
 from leveret.management.sampling import Sampler
 from leveret.management.vhost_config import VHOST, VHOST_KINDS, Entries, Entry, make_config
 from leveret.management.vhosts import Vhosts
@@ -54,11 +56,13 @@ class Node:
         self.started_at = time.time()
         self.recovered = False
         self.loop_lag = 0.0  # in seconds: how late the latest regular tick was
+        self.certificate_expiry: Callable[[], float] = lambda: math.inf
         self.listeners: list[Listener] = []
         self.connections: dict[Connection, None] = {}
         self.vhosts = Vhosts(environment.vhosts, self.connections, Cache(self.scheduler), workers)
-        self.sampler = Sampler(self.vhosts, self.connections)
+        self.sampler = Sampler(self.vhosts, self.connections, environment.census)
         self.entries: Entries = _CatalogMirror(folder)
+        self.hashing = asyncio.Lock()  # a new password's hash takes a core and 16 MiB
         self._changing = asyncio.Lock()
 
     async def start(self) -> None:
@@ -109,8 +113,7 @@ class Node:
 
     async def _follow(self, changes: list[Change]) -> None:
         access_changes = [change for change in changes if change.kind in ACCESS_KINDS]
-        for change in access_changes:
-            self.access.apply(change)
+        await paced_map(self.access.apply, access_changes)
         for name in dict.fromkeys(c.key[0] for c in changes if c.kind in VHOST_KINDS):
             await self._follow_vhost(name)
         if access_changes:
@@ -133,10 +136,7 @@ class Node:
 
     async def _recheck_connections(self, users: set[str]) -> None:
         affected = [c for c in self.connections if c.handshake.user.name in users]
-        for count, connection in enumerate(affected, 1):
-            self.scheduler.turn(connection.recheck_access)
-            if count % 64 == 0 or self.scheduler.budget <= 0:
-                await asyncio.sleep(0)
+        await paced_map(self.scheduler.turn, [each.recheck_access for each in affected])
 
     async def off_loop(self, job: Callable[[], T]) -> T:
         """Runs a blocking call on a disk thread."""

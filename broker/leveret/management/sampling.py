@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
+from leveret.connections.census import Census
 from leveret.connections.channel import Channel
 from leveret.connections.connection import Connection
 from leveret.management.pacing import in_slices
@@ -37,8 +38,25 @@ COUNTERS = (
 READY, UNACKED = len(COUNTERS), len(COUNTERS) + 1
 _counters_of = attrgetter(*COUNTERS)
 
+
+class Churn:
+    """How many connections, channels and queues have come and gone."""
+
+    def __init__(self, census: Census, vhosts: Vhosts) -> None:
+        self._census = census
+        self._vhosts = vhosts
+
+    def counts(self) -> dict[str, int]:
+        clients = ("connections_opened", "connections_closed", "channels_opened", "channels_closed")
+        running = self._vhosts.all_running()
+        return {name: getattr(self._census, name) for name in clients} | {
+            name: sum(getattr(vhost, name) for vhost in running)
+            for name in ("queues_declared", "queues_created", "queues_deleted")
+        }
+
+
 Reading = tuple[int, ...]
-Subject = VirtualHost | Queue | Exchange | Connection | Channel
+Subject = VirtualHost | Queue | Exchange | Connection | Channel | Churn
 
 
 class Sample(NamedTuple):
@@ -56,6 +74,8 @@ def reading_of(subject: Subject) -> Reading:
         return subject.bytes_received, subject.output.bytes_sent
     if isinstance(subject, Channel):
         return (*_counters_of(subject.deliveries.traffic), 0, subject.deliveries.unacked.count)
+    if isinstance(subject, Churn):
+        return tuple(subject.counts().values())
     tallies = [queue.tally for queue in subject.queues.values()]
     ready, held = (sum(map(attrgetter(depth), tallies)) for depth in ("ready", "held"))
     return (*_counters_of(subject.traffic), ready, held)
@@ -64,7 +84,8 @@ def reading_of(subject: Subject) -> Reading:
 class Sampler:
     """A sample is kept only where something has changed, so what is idle costs next to nothing."""
 
-    def __init__(self, vhosts: Vhosts, connections: dict[Connection, None]) -> None:
+    def __init__(self, vhosts: Vhosts, connections: dict[Connection, None], census: Census) -> None:
+        self.churn = Churn(census, vhosts)
         self.rounds = deque([time.monotonic()], _ROUNDS_CHARTED)
         self._vhosts = vhosts
         self._connections = connections
@@ -88,6 +109,7 @@ class Sampler:
         self.rounds.append(now)
 
     def _subjects(self) -> Iterator[Subject]:
+        yield self.churn
         for vhost in self._vhosts.all_running():
             yield vhost
             yield from list(vhost.queues.values())

@@ -1,11 +1,15 @@
 """What a new data folder gets, and the definitions that every start imports."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from leveret.access.access import GUEST, PERMISSION, USER
 from leveret.access.passwords import SCRYPT, SHA256, hash_password
 from leveret.management.node import Node
+from leveret.management.operator import Operator
 from leveret.management.vhost_config import PENDING_IMPORT, VHOST, vhost_entry
 from leveret.server.settings import Settings, SettingsError
 from leveret.storage.catalog import Change
@@ -17,21 +21,40 @@ _FURNISHED = "furnished"  # a kind of catalog entry: an operator may delete what
 
 
 async def prepare(node: Node, settings: Settings) -> None:
-    if settings.definitions is None and not node.entries[PENDING_IMPORT]:
-        await _furnish(node, settings, has_other_users=False)
-        return
-    from leveret.management import definitions
+    if node.entries[PENDING_IMPORT]:
+        from leveret.management.definitions.importing import finish_imports
 
-    await definitions.finish_imports(node)
+        await finish_imports(node)
     if settings.definitions is None:
-        return
+        await _furnish(node, settings, has_other_users=False)
+    else:
+        await _import_files(node, settings, settings.definitions)
+
+
+async def _import_files(node: Node, settings: Settings, place: Path) -> None:
+    from leveret.management.definitions.document import read_file
+    from leveret.management.definitions.importing import import_document
+
+    paths = sorted(place.glob("*.json")) if place.is_dir() else [place]
+    if not paths:
+        raise SettingsError(f"there are no .json files of definitions in {place}")
+    documents = []
+    for path in paths:
+        with _importing(path):
+            documents.append(await read_file(path))
+    await _furnish(node, settings, any(document.users for document in documents))
+    for path, document in zip(paths, documents, strict=True):
+        with _importing(path):
+            await import_document(Operator(node), document, home=settings.default_vhost)
+        logger.info("Imported the definitions in %s", path)
+
+
+@contextlib.contextmanager
+def _importing(path: Path) -> Iterator[None]:
     try:
-        documents = definitions.read_files(settings.definitions)
-        await _furnish(node, settings, any(document.users for _, document in documents))
-        for path, document in documents:
-            await definitions.import_at_start(node, path, document, settings.default_vhost)
+        yield
     except AmqpError as error:
-        raise SettingsError(str(error)) from None
+        raise SettingsError(f"cannot import {path}: {error}") from None
 
 
 async def _furnish(node: Node, settings: Settings, has_other_users: bool) -> None:

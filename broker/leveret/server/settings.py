@@ -56,7 +56,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     default_password: Annotated[str | None, Secret("PASSWORD"), "That user's password."] = None
     default_vhost: Annotated[str, Text("NAME"), "The vhost that a new data folder gets."] = "/"
     definitions: Annotated[
-        Path | None, Location("FILE"), "Definitions in RabbitMQ's JSON format, imported at start."
+        Path | None,
+        Location("FILE"),
+        "Definitions (a JSON file, or a folder of them) to import at start.",
     ] = None
     guest_networks: Annotated[
         tuple[Network, ...], Networks(), "Networks, beyond loopback, from which guest may log in."

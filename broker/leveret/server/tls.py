@@ -1,9 +1,11 @@
 """TLS for the listeners: certificates that can be reloaded, and what a client's says about it."""
 
 import asyncio
+import contextlib
 import logging
 import re
 import ssl
+import time
 from collections.abc import Iterable
 
 from leveret.connections.environment import Tls
@@ -76,6 +78,23 @@ class Certificates:
         except OSError as error:
             raise _unusable(files, error) from None
         return context
+
+    def expiry(self) -> float:
+        """Of the certificate being served. `ssl` shows one only to a client that trusts it."""
+        trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trusting.check_hostname = False
+        trusting.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        trusting.load_verify_locations(self._settings.tls_certificate)
+        there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
+        client = trusting.wrap_bio(back, there)
+        server = self._latest[1].wrap_bio(there, back, server_side=True)
+        try:
+            for side in (client, server) * 3:
+                with contextlib.suppress(ssl.SSLWantReadError):
+                    side.do_handshake()
+        except ssl.SSLCertVerificationError:  # it has expired, or its file awaits a reload
+            return time.time()
+        return ssl.cert_time_to_seconds(str((client.getpeercert() or {})["notAfter"]))
 
     def describe(self, transport: asyncio.Transport) -> Tls:
         cipher, protocol, _ = transport.get_extra_info("cipher")

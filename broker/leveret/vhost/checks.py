@@ -9,7 +9,7 @@ from typing import Final
 
 from leveret.queues import arguments as queue_arguments
 from leveret.queues.settings import QueueSpec
-from leveret.routing.exchange import ExchangeSpec
+from leveret.routing.exchange import ExchangeSpec, make_matcher
 from leveret.wire import tables
 from leveret.wire.errors import AccessRefused, PreconditionFailed
 from leveret.wire.tables import Table
@@ -46,6 +46,18 @@ def check_new_name(kind: str, name: str) -> None:
 def check_not_default(exchange_name: str) -> None:
     if not clean_name(exchange_name):
         raise AccessRefused("operation not permitted on the default exchange")
+
+
+def check_exchange_arguments(spec: ExchangeSpec, owner: str) -> None:
+    make_matcher(spec.type, spec.arguments)
+    if field := spec.arguments.get(ALTERNATE):
+        queue_arguments.parse_argument(ALTERNATE, field, queue_arguments.text, owner)
+
+
+def queue_type(arguments: Table, default: str, can_be_any_type: bool, owner: str) -> str:
+    """Checks the arguments on the way."""
+    values = queue_arguments.parse_arguments(arguments, owner)
+    return str(values.get("x-queue-type", default if can_be_any_type else queue_arguments.CLASSIC))
 
 
 def check_new_queue(spec: QueueSpec, exclusive: bool, owner: str) -> None:

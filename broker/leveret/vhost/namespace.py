@@ -25,7 +25,7 @@ from leveret.vhost import stored
 from leveret.vhost.forwarding import Forwarder
 from leveret.vhost.policies import VhostConfig, alternate_of, queue_values
 
-_BUILT_IN: Final = {
+BUILT_IN_EXCHANGES: Final = {
     "amq.direct": "direct",
     "amq.fanout": "fanout",
     "amq.topic": "topic",
@@ -55,7 +55,7 @@ class Namespace(QueueHost):
         self.exchanges[""] = Exchange(
             ExchangeSpec("", "direct", True, False, False, {}), self.by_name
         )
-        for built_in, kind in _BUILT_IN.items():
+        for built_in, kind in BUILT_IN_EXCHANGES.items():
             spec = ExchangeSpec(built_in, kind, True, False, "rabbitmq" in built_in, {})
             self.exchanges[built_in] = Exchange(spec, make_matcher(kind, {}))
 

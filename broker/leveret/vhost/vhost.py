@@ -6,15 +6,13 @@ from leveret.queues.arguments import (
     ARGUMENTS,
     CLASSIC,
     check_type_allows,
-    parse_argument,
     parse_arguments,
-    text,
 )
 from leveret.queues.queue import Queue
 from leveret.queues.settings import QueueSpec
 from leveret.queues.traffic import BodySizes, Traffic
 from leveret.routing.bindings import Binding, binding_id
-from leveret.routing.exchange import Exchange, ExchangeSpec, make_matcher
+from leveret.routing.exchange import Exchange, ExchangeSpec
 from leveret.routing.headers import HeadersMatcher
 from leveret.scheduling import NEXT_TURN, Steps, Task
 from leveret.storage.store import Store
@@ -70,9 +68,7 @@ class VirtualHost(Namespace):
         spec = spec._replace(name=clean_name(spec.name))
         checks.check_not_default(spec.name)
         described = self.describe("exchange", spec.name)
-        make_matcher(spec.type, spec.arguments)
-        if checks.ALTERNATE in spec.arguments:
-            parse_argument(checks.ALTERNATE, spec.arguments[checks.ALTERNATE], text, described)
+        checks.check_exchange_arguments(spec, described)
         self.spelling.check(spec.arguments, checks.EXCHANGE_ARGUMENTS, described)
         exchange = self.exchanges.get(spec.name)
         if exchange is not None:
@@ -118,8 +114,8 @@ class VirtualHost(Namespace):
         name = given or checks.generated_name("amq.gen-")
         described = self.describe("queue", name)
         can_be_any_type = bool(given) and durable and not auto_delete and owner is None
-        default_type = self.config.default_queue_type if can_be_any_type else CLASSIC
-        queue_type: str = parse_arguments(arguments, described).get("x-queue-type", default_type)
+        default_type = self.config.default_queue_type
+        queue_type = checks.queue_type(arguments, default_type, can_be_any_type, described)
         spec = QueueSpec(name, queue_type, durable, auto_delete, arguments, creator)
         self.queues_declared += 1
         self.spelling.check(arguments, ARGUMENTS, described)

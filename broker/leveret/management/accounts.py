@@ -1,0 +1,144 @@
+"""Users, their permissions and their limits. All of it is for administrators."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from leveret.access.access import GUEST, KINDS, PERMISSION, TOPIC_PERMISSION, USER, USER_LIMITS
+from leveret.access.passwords import SCRYPT, SHA256, PasswordHash, hash_password
+from leveret.management import catalog_rows as catalog
+from leveret.management.catalog_rows import Row
+from leveret.management.forms import (
+    PermissionForm,
+    TopicPermissionForm,
+    UserForm,
+    check_name,
+    tags_of,
+)
+from leveret.management.node import Node
+from leveret.management.operator import ADMINISTRATOR, Operator
+from leveret.management.vhost_config import VHOST, Entry
+from leveret.storage.catalog import Change
+from leveret.wire.errors import NotFound, PreconditionFailed
+
+LIMITS = ("max-connections", "max-channels", "max-queues")
+FULL_PERMISSION = {"configure": ".*", "write": ".*", "read": ".*"}
+
+
+def _node_of(operator: Operator, user: str | None = None, vhost: str | None = None) -> Node:
+    operator.require(ADMINISTRATOR)
+    for kind, name in ((USER, user), (VHOST, vhost)):
+        if name is not None:
+            catalog.find(operator.node, kind, name)
+    return operator.node
+
+
+def users(operator: Operator, name: str | None = None) -> list[Row]:
+    node = _node_of(operator, name)
+    limits = node.entries[USER_LIMITS]
+    found = catalog.rows(node, USER, "name", name=name)
+    return [row | {"limits": limits.get((str(row["name"]),), {})} for row in found]
+
+
+def users_without_permissions(operator: Operator) -> list[Row]:
+    permitted = {user for user, _ in operator.node.entries[PERMISSION]}
+    return [row for row in users(operator) if row["name"] not in permitted]
+
+
+async def put_user(operator: Operator, name: str, form: UserForm) -> bool:
+    """Returns whether it is new, as every `put` does."""
+    node = _node_of(operator)
+    password = await password_for(node, check_name(name, "the user's name"), form)
+    return await catalog.put(node, USER, (name,), partial(user_entry, form, password))
+
+
+async def password_for(node: Node, name: str, form: UserForm) -> PasswordHash | None:
+    if not form.password:
+        return form.given_hash()
+    algorithm = SHA256 if name == form.password == GUEST else SCRYPT  # that one is no secret
+    async with node.hashing:
+        return await node.off_loop(partial(hash_password, form.password.encode(), algorithm))
+
+
+def user_entry(form: UserForm, password: PasswordHash | None, current: Entry | None) -> Entry:
+    entry: Entry = dict(current or {"tags": []})
+    if password is not None:
+        entry |= {"password_hash": password.text, "hashing_algorithm": password.algorithm}
+    elif current is None:
+        raise PreconditionFailed("a new user needs a password or a password_hash")
+    if form.tags is not None:
+        entry["tags"] = tags_of(form.tags)
+    return entry
+
+
+async def delete_users(operator: Operator, names: Iterable[str]) -> None:
+    """Skips any that do not exist."""
+    node, doomed = _node_of(operator), set(names)
+    await node.change(lambda: catalog.removals(node, KINDS, lambda key: key[0] in doomed))
+
+
+async def delete_user(operator: Operator, name: str) -> None:
+    _node_of(operator, name)
+    await delete_users(operator, [name])
+
+
+def permissions(operator: Operator, user: str | None = None, vhost: str | None = None) -> list[Row]:
+    node = _node_of(operator, user, vhost)
+    return catalog.rows(node, PERMISSION, "user", "vhost", user=user, vhost=vhost)
+
+
+def topic_permissions(
+    operator: Operator, user: str | None = None, vhost: str | None = None
+) -> list[Row]:
+    node, names = _node_of(operator, user, vhost), ("user", "vhost", "exchange")
+    return catalog.rows(node, TOPIC_PERMISSION, *names, user=user, vhost=vhost)
+
+
+async def put_permission(
+    operator: Operator, user: str, vhost: str, form: PermissionForm | TopicPermissionForm
+) -> bool:
+    node = _node_of(operator)
+
+    def make(_: Entry | None) -> Entry:
+        try:
+            _node_of(operator, user, vhost)
+        except NotFound as error:
+            raise PreconditionFailed(str(error)) from None
+        return form.entry()
+
+    if isinstance(form, PermissionForm):
+        return await catalog.put(node, PERMISSION, (user, vhost), make)
+    return await catalog.put(node, TOPIC_PERMISSION, (user, vhost, form.exchange), make)
+
+
+async def delete_permission(operator: Operator, user: str, vhost: str) -> None:
+    await catalog.remove(_node_of(operator), PERMISSION, user, vhost)
+
+
+async def delete_topic_permissions(
+    operator: Operator, user: str, vhost: str, exchange: str | None = None
+) -> None:
+    node = _node_of(operator)
+    prefix = (user, vhost) if exchange is None else (user, vhost, exchange)
+
+    def plan() -> list[Change]:
+        found = catalog.removals(node, [TOPIC_PERMISSION], lambda k: k[: len(prefix)] == prefix)
+        if not found:
+            raise NotFound(f"user '{user}' has no such topic permission in vhost '{vhost}'")
+        return found
+
+    await node.change(plan)
+
+
+def user_limits(operator: Operator, user: str | None = None) -> list[Row]:
+    found = sorted(_node_of(operator, user).entries[USER_LIMITS].items())
+    return [{"user": n, "value": limits} for (n,), limits in found if limits and user in (None, n)]
+
+
+async def set_user_limit(operator: Operator, user: str, name: str, value: int | None) -> None:
+    """None removes it."""
+
+    def make(current: Entry | None) -> Entry:
+        _node_of(operator, user)
+        return catalog.with_limit(current, name, value, LIMITS)
+
+    await catalog.put(_node_of(operator), USER_LIMITS, (user,), make)

@@ -1,0 +1,65 @@
+"""Reading and changing single entries of the catalog."""
+
+from collections.abc import Callable, Iterable
+
+from leveret.management.node import Node
+from leveret.management.vhost_config import Entry
+from leveret.storage.catalog import Change, Key
+from leveret.wire.errors import NotFound, PreconditionFailed
+
+Row = dict[str, object]
+
+
+def find(node: Node, kind: str, *key: str) -> Entry:
+    entry = node.entries[kind].get(key)
+    if entry is None:
+        raise NotFound(f"no {kind.replace('_', ' ')} {', '.join(map(repr, key))}")
+    return entry
+
+
+def rows(node: Node, kind: str, *key_names: str, **only: str | None) -> list[Row]:
+    """Entries in order of key, each with the parts of its key under the given names."""
+    wanted = {name: value for name, value in only.items() if value is not None}
+    found = []
+    for key, entry in sorted(node.entries[kind].items()):
+        parts = dict(zip(key_names, key, strict=True))
+        if wanted.items() <= parts.items():
+            found.append(parts | entry)
+    return found
+
+
+async def put(node: Node, kind: str, key: Key, make: Callable[[Entry | None], Entry]) -> bool:
+    """`make` is given the present entry. Returns whether there was none."""
+    is_new = key not in node.entries[kind]
+    await node.change(lambda: [Change(kind, key, make(node.entries[kind].get(key)))])
+    return is_new
+
+
+async def remove(node: Node, kind: str, *key: str) -> None:
+    def plan() -> Iterable[Change]:
+        find(node, kind, *key)
+        return [Change(kind, key, None)]
+
+    await node.change(plan)
+
+
+def removals(node: Node, kinds: Iterable[str], doomed: Callable[[Key], bool]) -> list[Change]:
+    return [Change(kind, key, None) for kind in kinds for key in node.entries[kind] if doomed(key)]
+
+
+def checked_limits(limits: object, known: tuple[str, ...]) -> Entry:
+    """A negative limit stands for none."""
+    if not isinstance(limits, dict):
+        raise PreconditionFailed("limits must be an object")
+    for name, value in limits.items():
+        if name not in known:
+            raise PreconditionFailed(f"unknown limit '{name}': use one of {', '.join(known)}")
+        if type(value) is not int:
+            raise PreconditionFailed(f"limit '{name}' must be a whole number")
+    return limits
+
+
+def with_limit(limits: Entry | None, name: str, value: int | None, known: tuple[str, ...]) -> Entry:
+    checked_limits({name: value or 0}, known)
+    changed = {**(limits or {}), name: value}
+    return {name: value for name, value in changed.items() if value is not None}

@@ -1,0 +1,108 @@
+"""Imports a document whole or not at all.
+
+Its topology goes into the catalog, as a pending record, in the same transaction as its users and
+policies. The record stays until every vhost has synced its part, and a start finishes any it finds.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator
+from functools import partial
+
+import msgspec
+
+from leveret.management import catalog_rows as catalog
+from leveret.management.definitions import document
+from leveret.management.definitions.document import Document
+from leveret.management.definitions.planning import Declaration, Plan
+from leveret.management.forms import from_json, table_of
+from leveret.management.node import Node
+from leveret.management.operator import ADMINISTRATOR, Operator
+from leveret.management.pacing import paced_map
+from leveret.management.vhost_config import PENDING_IMPORT, VHOST
+from leveret.scheduling import NEXT_TURN, Task
+from leveret.storage.catalog import Change, Key
+from leveret.vhost.vhost import VirtualHost
+from leveret.wire.errors import AmqpError, ChannelError
+
+logger = logging.getLogger(__name__)
+
+_DECLARATION_WORK = 128
+_KINDS: dict[str, type[Declaration]] = {
+    "e": document.Exchange,
+    "q": document.Queue,
+    "b": document.Binding,
+}
+_LETTERS = {kind: letter for letter, kind in _KINDS.items()}
+
+
+async def import_document(
+    operator: Operator, given: Document, vhost: str | None = None, home: str = "/"
+) -> list[str]:
+    """Into one vhost, if that is given. Returns a warning for each thing that differs here."""
+    operator.require(ADMINISTRATOR)
+    if vhost is not None:
+        operator.require_vhost(vhost)
+    plan = Plan(operator, vhost or home, only_home=vhost is not None)
+    await plan.add(given)
+    return await asyncio.shield(_carry_out(operator.node, plan))
+
+
+async def _carry_out(node: Node, plan: Plan) -> list[str]:
+    records = {
+        (vhost, str(time.time_ns())): "\n".join(await paced_map(_line_of, declarations))
+        for vhost, declarations in plan.declarations.items()
+    }
+    pending = [Change(PENDING_IMPORT, key, {"lines": lines}) for key, lines in records.items()]
+    await node.change(lambda: plan.catalog_changes() + pending)
+    for key in records:
+        plan.warnings += await _finish(node, key)
+    for warning in plan.warnings:
+        logger.warning("Importing definitions: %s", warning)
+    return plan.warnings
+
+
+async def finish_imports(node: Node) -> None:
+    for key in sorted(node.entries[PENDING_IMPORT]):
+        try:
+            for warning in await _finish(node, key):
+                logger.warning("Finishing an import: %s", warning)
+        except AmqpError as error:
+            logger.error("Cannot finish an import yet: %s", error)
+
+
+def _line_of(declaration: Declaration) -> str:
+    return _LETTERS[type(declaration)] + msgspec.json.encode(declaration).decode()
+
+
+async def _finish(node: Node, key: Key) -> list[str]:
+    problems: list[str] = []
+    if key[:1] in node.entries[VHOST]:
+        vhost, lines = node.vhosts.running(key[0]), node.entries[PENDING_IMPORT][key]["lines"]
+        await node.vhosts.run(vhost, partial(_declare_all, vhost, lines.split("\n"), problems))
+    await node.change(lambda: catalog.removals(node, [PENDING_IMPORT], key.__eq__))
+    return problems
+
+
+def _declare_all(
+    vhost: VirtualHost, lines: list[str], problems: list[str], task: Task
+) -> Iterator[bool]:
+    for line in lines:
+        try:
+            _declare(vhost, from_json(line[1:], _KINDS[line[0]]))
+        except ChannelError as error:
+            problems.append(f"a client changed the vhost in the meantime: {error}")
+        if not vhost.store.scheduler.spend(_DECLARATION_WORK):
+            yield NEXT_TURN
+
+
+def _declare(vhost: VirtualHost, item: Declaration) -> None:
+    if isinstance(item, document.Exchange):
+        vhost.declare_exchange(item.spec(item.name))
+    elif isinstance(item, document.Queue):
+        vhost.declare_queue(item.name, item.durable, item.auto_delete, item.table(), None)
+    else:
+        name, to_exchange = item.destination, item.destination_type == "exchange"
+        destination = vhost.exchange(name) if to_exchange else vhost.queue(name, {})
+        vhost.bind(item.source, destination, item.routing_key, table_of(item.arguments))

@@ -1,0 +1,47 @@
+"""Connections, channels and consumers."""
+
+from leveret.management import clients, listings
+from leveret.management.http.calls import Call, Routes
+from leveret.management.views.clients import channel_details, connection_view
+
+route = Routes()
+
+
+@route("GET", "/connections", "/vhosts/{vhost}/connections", "/connections/username/{user}")
+async def list_connections(call: Call) -> object:
+    chosen = clients.connections(call.operator, call.get("vhost"), call.get("user"))
+    return listings.connections(call.operator, chosen)
+
+
+@route("GET", "/connections/{name}")
+async def show_connection(call: Call) -> object:
+    return connection_view(call.node, clients.connection(call.operator, call["name"]))
+
+
+@route("DELETE", "/connections/{name}", "/connections/username/{user}")
+async def close_connections(call: Call) -> None:
+    if name := call.get("name"):
+        chosen = [clients.connection(call.operator, name)]
+    else:
+        chosen = clients.connections(call.operator, user=call["user"])
+    await clients.close_connections(call.operator, chosen, call.request.headers.get("X-Reason", ""))
+
+
+@route("GET", "/channels", "/vhosts/{vhost}/channels")
+async def list_channels(call: Call) -> object:
+    return listings.channels(call.operator, clients.connections(call.operator, call.get("vhost")))
+
+
+@route("GET", "/connections/{name}/channels")
+async def list_channels_of_connection(call: Call) -> object:
+    return listings.channels(call.operator, [clients.connection(call.operator, call["name"])])
+
+
+@route("GET", "/channels/{name}")
+async def show_channel(call: Call) -> object:
+    return channel_details(call.node, clients.channel(call.operator, call["name"]))
+
+
+@route("GET", "/consumers", "/consumers/{vhost}")
+async def list_consumers(call: Call) -> object:
+    return listings.consumers(call.operator, call.get("vhost"))

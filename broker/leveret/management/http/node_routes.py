@@ -1,0 +1,157 @@
+"""The broker as a whole: overview, node, health, global parameters and definitions."""
+
+from aiohttp import BodyPartReader, web
+from msgspec import Struct
+
+from leveret.connections.handshake import RABBITMQ_VERSION
+from leveret.management import health, parameters
+from leveret.management.definitions import document, exporting
+from leveret.management.definitions.importing import import_document
+from leveret.management.forms import ValueForm, checking
+from leveret.management.http.calls import Call, Routes, encoded, json_response
+from leveret.management.operator import ADMINISTRATOR, MONITORING
+from leveret.management.views.totals import node_view, overview
+from leveret.wire.errors import NotFound, PreconditionFailed
+
+route = Routes()
+
+_CHECKS = "/health/checks/"
+
+
+class _Name(Struct):
+    name: str
+
+
+@route("GET", "/overview")
+async def show_overview(call: Call) -> object:
+    return overview(call.operator)
+
+
+@route("GET", "/version")
+async def show_version(call: Call) -> object:
+    return RABBITMQ_VERSION
+
+
+@route("GET", "/nodes")
+async def list_nodes(call: Call) -> object:
+    call.operator.require(MONITORING)
+    return [node_view(call.node)]
+
+
+@route("GET", "/nodes/{name}")
+async def show_node(call: Call) -> object:
+    call.operator.require(MONITORING)
+    if call["name"] != call.node.name:
+        raise NotFound(f"no node '{call['name']}'")
+    return node_view(call.node)
+
+
+@route("GET", "/feature-flags", "/deprecated-features", "/deprecated-features/used", "/extensions")
+async def list_what_leveret_has_none_of(call: Call) -> object:
+    return []
+
+
+@route("GET", "/cluster-name")
+async def show_cluster_name(call: Call) -> object:
+    return {"name": parameters.cluster_name(call.node)}
+
+
+@route("PUT", "/cluster-name")
+async def put_cluster_name(call: Call) -> None:
+    name = (await call.form(_Name)).name
+    await parameters.put_global_parameter(call.operator, parameters.CLUSTER_NAME, name)
+
+
+@route("GET", "/global-parameters")
+async def list_global_parameters(call: Call) -> object:
+    return parameters.global_parameters(call.operator)
+
+
+@route("GET", "/global-parameters/{name}")
+async def show_global_parameter(call: Call) -> object:
+    return parameters.global_parameter(call.operator, call["name"])
+
+
+@route("PUT", "/global-parameters/{name}")
+async def put_global_parameter(call: Call) -> object:
+    value = (await call.form(ValueForm)).value
+    return await parameters.put_global_parameter(call.operator, call["name"], value)
+
+
+@route("DELETE", "/global-parameters/{name}")
+async def delete_global_parameter(call: Call) -> None:
+    await parameters.delete_global_parameter(call.operator, call["name"])
+
+
+@route("GET", "/definitions", "/definitions/{vhost}")
+async def export_definitions(call: Call) -> object:
+    sections = await exporting.export(call.operator, call.get("vhost"))
+    encoded_sections = {name: await encoded(rows) for name, rows in sections.items()}
+    return json_response(exporting.HEADING | encoded_sections)
+
+
+@route("POST", "/definitions", "/definitions/{vhost}")
+async def import_definitions(call: Call) -> object:
+    call.operator.require(ADMINISTRATOR)
+    is_upload = call.request.content_type == "multipart/form-data"
+    data = await _uploaded_file(call.request) if is_upload else await call.body(document.LARGEST)
+    warnings = await import_document(call.operator, await document.parse(data), call.get("vhost"))
+    return {"warnings": warnings} if warnings else None
+
+
+async def _uploaded_file(request: web.Request) -> bytes:
+    with checking("the upload is malformed"):
+        async for part in await request.clone(client_max_size=document.LARGEST).multipart():
+            if isinstance(part, BodyPartReader) and part.name == "file":
+                return bytes(await part.read())
+    raise PreconditionFailed("the upload has no field named 'file'")
+
+
+def verdict(problem: str | None) -> web.Response:
+    if problem is None:
+        return json_response({"status": "ok"})
+    return json_response({"status": "failed", "reason": problem}, 503)
+
+
+@route("GET", _CHECKS + "alarms", _CHECKS + "local-alarms")
+async def check_alarms(call: Call) -> object:
+    return verdict(health.alarms(call.node))
+
+
+@route("GET", _CHECKS + "virtual-hosts")
+async def check_vhosts(call: Call) -> object:
+    return verdict(health.vhosts(call.node))
+
+
+# No queue has replicas that a stop would leave without a quorum, so that check is one of these.
+@route(
+    "GET",
+    _CHECKS + "is-in-service",
+    _CHECKS + "ready-to-serve-clients",
+    _CHECKS + "node-is-quorum-critical",
+    _CHECKS + "metadata-store/initialized",
+    "/healthchecks/node",
+)
+async def check_readiness(call: Call) -> object:
+    return verdict(health.readiness(call.node))
+
+
+@route("GET", _CHECKS + "port-listener/{port}")
+async def check_port(call: Call) -> object:
+    return verdict(health.port_listener(call.node, call["port"]))
+
+
+@route("GET", _CHECKS + "protocol-listener/{protocols}")
+async def check_protocols(call: Call) -> object:
+    return verdict(health.protocol_listener(call.node, call["protocols"]))
+
+
+@route("GET", _CHECKS + "certificate-expiration/{within}/{unit}")
+async def check_certificate(call: Call) -> object:
+    return verdict(health.certificate_expiration(call.node, call["within"], call["unit"]))
+
+
+@route("GET", "/aliveness-test/{vhost}")
+async def check_vhost(call: Call) -> object:
+    call.operator.vhost(call["vhost"])
+    return verdict(None)

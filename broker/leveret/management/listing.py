@@ -1,0 +1,118 @@
+"""Filtering, sorting and paging of lists, and the choice of their columns."""
+
+import math
+from collections.abc import Callable, Iterable
+from operator import itemgetter
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+
+from msgspec import Meta, Struct
+
+from leveret.access.patterns import Pattern
+from leveret.management.catalog_rows import Row
+from leveret.management.forms import checking
+from leveret.management.pacing import paced_filter, paced_map
+from leveret.wire.errors import PreconditionFailed
+
+T = TypeVar("T")
+
+_MOST_COLUMNS = 200
+
+
+class Query(Struct, kw_only=True):
+    name: str = ""  # a part of it, in either case
+    use_regex: bool = False
+    sort: str = ""  # like a column, it may be a dotted path
+    sort_reverse: bool = False
+    page: Annotated[int, Meta(ge=1)] | None = None
+    page_size: Annotated[int, Meta(ge=1, le=500)] = 100
+    columns: str = ""
+
+
+class Listing(NamedTuple, Generic[T]):
+    """Things in their usual order. Views are made only of those that a query needs."""
+
+    items: Iterable[T]
+    view: Callable[[T], Row]
+    name_of: Callable[[T], str]
+
+
+class Selection(NamedTuple):
+    rows: Iterable[Row]  # made as they are taken
+    total_count: int
+    filtered_count: int
+    page_count: int
+
+
+def of_rows(rows: Iterable[Row]) -> Listing[Row]:
+    return Listing(rows, dict, lambda row: str(row.get("name", "")))
+
+
+async def select(listing: Listing[T], query: Query) -> Selection:
+    items = everything = await paced_filter(bool, listing.items)
+    if query.name:
+        items = await _filter(items, listing.name_of, query)
+    if query.sort:
+        items = await _sort(items, listing, query.sort)
+    if query.sort_reverse:
+        items = items[::-1]
+    count, pages = len(items), math.ceil(len(items) / query.page_size)
+    if query.page is not None:
+        if query.page > max(pages, 1):
+            raise PreconditionFailed(f"page {query.page} is out of range: there are {pages}")
+        items = items[(query.page - 1) * query.page_size : query.page * query.page_size]
+    rows: Iterable[Row] = map(listing.view, items)
+    return Selection(map(column_chooser(query.columns), rows), len(everything), count, pages)
+
+
+async def _filter(items: list[T], name_of: Callable[[T], str], query: Query) -> list[T]:
+    if not query.use_regex:
+        part = query.name.lower()
+        return await paced_filter(lambda item: part in name_of(item).lower(), items)
+    with checking("name"):
+        pattern = Pattern(f"(?i){query.name}")
+
+    def matches(item: T) -> bool:
+        if pattern.matches(name_of(item)):
+            return True
+        if pattern.timed_out:
+            raise PreconditionFailed("name: the regular expression takes too long to match")
+        return False
+
+    return await paced_filter(matches, items)
+
+
+async def _sort(items: list[T], listing: Listing[T], column: str) -> list[T]:
+    path = column.split(".")
+
+    def keyed(item: T) -> tuple[object, T]:
+        value = listing.name_of(item) if column == "name" else _at(listing.view(item), path)
+        if isinstance(value, int | float):
+            return (1, value), item
+        return (0, 0) if value is None else (2, str(value)), item
+
+    return [item for _, item in sorted(await paced_map(keyed, items), key=itemgetter(0))]
+
+
+def _at(value: Any, path: list[str]) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def column_chooser(columns: str) -> Callable[[Row], Row]:
+    paths = [column.strip().split(".", 8) for column in columns.split(",") if column]
+    if len(paths) > _MOST_COLUMNS:
+        raise PreconditionFailed(f"columns: there may be at most {_MOST_COLUMNS}")
+    return (lambda row: _only(row, paths)) if paths else lambda row: row
+
+
+def _only(value: Any, paths: list[list[str]]) -> Any:
+    if [] in paths or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [_only(item, paths) for item in value]
+    inner: dict[str, list[list[str]]] = {}
+    for name, *rest in paths:
+        if name in value:
+            inner.setdefault(name, []).append(rest)
+    return {name: _only(value[name], rest) for name, rest in inner.items()}

@@ -1,0 +1,66 @@
+"""Vhosts and their limits."""
+
+from leveret.access.access import PERMISSION, TOPIC_PERMISSION
+from leveret.management import catalog_rows as catalog
+from leveret.management.accounts import FULL_PERMISSION
+from leveret.management.catalog_rows import Row
+from leveret.management.forms import VhostForm, check_name
+from leveret.management.operator import ADMINISTRATOR, Operator
+from leveret.management.vhost_config import VHOST, VHOST_LIMITS, Entry
+from leveret.storage.catalog import Change
+
+LIMITS = ("max-connections", "max-queues")
+
+
+def vhost_names(operator: Operator) -> list[str]:
+    """Those that are down too."""
+    return sorted(filter(operator.may_see, operator.node.vhosts.runners))
+
+
+async def put_vhost(operator: Operator, name: str, form: VhostForm) -> bool:
+    operator.require(ADMINISTRATOR)
+    is_new = (name,) not in operator.node.entries[VHOST]
+    await operator.node.change(lambda: vhost_changes(operator, name, form))
+    return is_new
+
+
+def vhost_changes(operator: Operator, name: str, form: VhostForm) -> list[Change]:
+    """Whoever creates a vhost gets full permissions in it."""
+    current = operator.node.entries[VHOST].get((check_name(name, "the vhost's name"),))
+    changes = [Change(VHOST, (name,), form.entry(current))]
+    if current is None and operator.name in operator.node.access.users:
+        changes.append(Change(PERMISSION, (operator.user.name, name), FULL_PERMISSION))
+    return changes
+
+
+async def delete_vhost(operator: Operator, name: str) -> None:
+    operator.require(ADMINISTRATOR)
+    node = operator.node
+
+    def plan() -> list[Change]:
+        catalog.find(node, VHOST, name)
+        granted = catalog.removals(node, [PERMISSION, TOPIC_PERMISSION], lambda k: k[1] == name)
+        return [*granted, Change(VHOST, (name,), None)]
+
+    await node.change(plan)
+
+
+def vhost_limits(operator: Operator, vhost: str | None = None) -> list[Row]:
+    if vhost is not None:
+        operator.require_vhost(vhost)
+    return [
+        {"vhost": name, "value": limits}
+        for (name,), limits in sorted(operator.node.entries[VHOST_LIMITS].items())
+        if limits and vhost in (None, name) and operator.may_see(name)
+    ]
+
+
+async def set_vhost_limit(operator: Operator, vhost: str, name: str, value: int | None) -> None:
+    """None removes it."""
+    operator.require(ADMINISTRATOR)
+
+    def make(current: Entry | None) -> Entry:
+        catalog.find(operator.node, VHOST, vhost)
+        return catalog.with_limit(current, name, value, LIMITS)
+
+    await catalog.put(operator.node, VHOST_LIMITS, (vhost,), make)

@@ -1,0 +1,129 @@
+from functools import partial
+from typing import cast
+
+from leveret.connections.deliveries import Subscription
+from leveret.management.catalog_rows import Row
+from leveret.management.node import Node
+from leveret.management.sampling import UNACKED, reading_of
+from leveret.management.topology import properties_key
+from leveret.management.values import table_to_json
+from leveret.management.vhost_config import OPERATOR_POLICY, POLICY
+from leveret.management.views import stats
+from leveret.management.views.clients import consumer_view
+from leveret.queues.queue import Queue
+from leveret.routing.bindings import Binding
+from leveret.routing.exchange import Exchange
+from leveret.scheduling import Task
+from leveret.storage.page import Page
+from leveret.vhost.policies import EXCHANGE, choose
+from leveret.vhost.vhost import VirtualHost
+
+_UNUSED = (0,) * (UNACKED + 1)
+_NO_RATES = (0.0,) * len(_UNUSED)
+_STATS_OF_UNUSED = stats.depths(_UNUSED, _NO_RATES)
+
+
+def queue_definition(queue: Queue) -> Row:
+    spec = queue.spec
+    arguments = table_to_json(spec.arguments) if spec.arguments else {}
+    return {
+        "name": spec.name,
+        "vhost": queue.host.name,
+        "durable": spec.durable,
+        "auto_delete": spec.auto_delete,
+        "arguments": arguments | {"x-queue-type": spec.type},
+    }
+
+
+def queue_view(node: Node, queue: Queue) -> Row:
+    view = queue_definition(queue) | {
+        "type": queue.spec.type,
+        "exclusive": queue.owner is not None,
+        "node": node.name,
+        "state": "running",
+        "consumers": len(queue.consumers),
+        "message_bytes": queue.tally.ready_bytes,
+        "message_bytes_ready": queue.tally.ready_bytes,
+        "memory": 0,
+    }
+    view |= _queue_policies(node, queue)
+    reading = reading_of(queue)
+    if reading == _UNUSED:
+        return view | _STATS_OF_UNUSED
+    rates = node.sampler.rates(queue, reading)
+    view["message_stats"] = stats.message_stats(reading, rates)
+    return view | stats.depths(reading, rates) | stats.idle_since(node.sampler, queue, reading)
+
+
+def _queue_policies(node: Node, queue: Queue) -> Row:
+    config, effective = cast(VirtualHost, queue.host).config, dict[str, object]()
+    view: Row = {"policy": None, "operator_policy": None, "effective_policy_definition": effective}
+    for kind, policies in ((POLICY, config.policies), (OPERATOR_POLICY, config.operator_policies)):
+        if policies and (policy := choose(policies, queue.spec.type, queue.name)):
+            view[kind] = policy.name
+            entry = node.entries[kind].get((queue.host.name, policy.name), {})
+            for key, value in entry.get("definition", {}).items():
+                earlier = effective.get(key)
+                both = isinstance(earlier, int) and isinstance(value, int)
+                effective[key] = min(cast(int, earlier), value) if both else value
+    return view
+
+
+def queue_details(node: Node, queue: Queue) -> Row:
+    consumers = [each for each in queue.consumers if isinstance(each, Subscription)]
+    sole = [each.tag for each in consumers if each.active and queue.settings.single_active]
+    tally = queue.tally
+    return queue_view(node, queue) | {
+        "consumer_details": [consumer_view(node, each) for each in consumers],
+        "exclusive_consumer_tag": next((each.tag for each in consumers if each.exclusive), None),
+        "single_active_consumer_tag": next(iter(sole), None),
+        "messages_waiting": tally.live - tally.ready - tally.held,
+        "oldest_message_age": oldest_message_age(queue),
+        "incoming": [],
+        "deliveries": [],
+    }
+
+
+def oldest_message_age(queue: Queue) -> float | None:
+    """The seconds for which a message at the head of the queue has been ready."""
+    since = queue.backlog.ready_since()
+    if since is None and (head := queue.backlog.first_ready_page()):
+        # Nothing has read it since the broker started. The next to ask gets an answer.
+        queue.scheduler.turn(partial(_load, queue, head))
+    return None if since is None else max(queue.scheduler.now - since, 0) / 1000
+
+
+def _load(queue: Queue, page: Page) -> None:
+    queue.backlog.pager.load(page, Task(lambda: None))
+
+
+def exchange_definition(vhost: str, exchange: Exchange) -> Row:
+    spec = exchange.spec
+    return {"vhost": vhost} | spec._asdict() | {"arguments": table_to_json(spec.arguments)}
+
+
+def exchange_view(node: Node, found: tuple[VirtualHost, Exchange]) -> Row:
+    vhost, exchange = found
+    policy = choose(vhost.config.policies, EXCHANGE, exchange.name) if exchange.name else None
+    view = exchange_definition(vhost.name, exchange) | {"policy": policy and policy.name}
+    if any(reading := reading_of(exchange)):
+        rates = node.sampler.rates(exchange, reading)
+        view["message_stats"] = stats.with_rates(("publish_in", "publish_out"), reading, rates)
+    if isinstance(exchange.delay_line, Queue):
+        view["messages_delayed"] = exchange.delay_line.tally.live
+    return view
+
+
+def binding_definition(vhost: str, binding: Binding) -> Row:
+    return {
+        "source": binding.source,
+        "vhost": vhost,
+        "destination": binding.destination_name,
+        "destination_type": "exchange" if binding.to_exchange else "queue",
+        "routing_key": binding.key,
+        "arguments": table_to_json(binding.arguments),
+    }
+
+
+def binding_view(vhost: str, binding: Binding) -> Row:
+    return binding_definition(vhost, binding) | {"properties_key": properties_key(binding)}
