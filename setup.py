@@ -18,7 +18,7 @@ INTERPRETED = {
     "queues": {"stream_offset"},
     "vhost": {"explaining", "lifecycle", "moving", "restore"},
     "connections": {"handshake"},
-    "client": {"connection", "errors", "mailbox", "requests", "url"},
+    "client": {"api", "connection", "endpoints", "errors", "mailbox", "requests", "url"},
     "bench": {"launch", "run", "templates", "topology", "workload"},
 }
 

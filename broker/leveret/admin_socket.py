@@ -9,6 +9,12 @@ from pathlib import Path
 NAME = "admin.sock"
 
 
+def default_folder() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("leveret", appauthor=False)
+
+
 @contextlib.contextmanager
 def address_in(folder: Path) -> Iterator[str]:
     """Good until the block ends. An address has room for only about a hundred bytes."""

@@ -57,5 +57,11 @@ def _serve(arguments: list[str]) -> None:
 def main() -> None:
     if sys.argv[1:2] == ["serve"]:
         _serve(sys.argv[2:])
-    else:
+        return
+    from leveret.client.errors import ClientError
+    from leveret.server.logs import printable
+
+    try:
         build_app()(prog_name="leveret")
+    except ClientError as error:
+        sys.exit(f"leveret: {printable(str(error))}")

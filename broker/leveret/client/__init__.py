@@ -1,1 +1,1 @@
-"""A small asyncio AMQP client, for `leveret bench` and `leveret migrate`."""
+"""The commands' clients: of AMQP, with asyncio, and of the HTTP API, without."""

@@ -12,7 +12,7 @@ _PREFIX = "LEVERET_"
 _CONFIG_VARIABLE = "LEVERET_CONFIG"
 _LARGEST_FILE = 1 << 20
 _NOT_SETTINGS = re.compile(
-    r"CONFIG|URL|USER|PASSWORD|COMPILE|START_EMPTY"
+    r"CONFIG|URL|USER|PASSWORD|CA_FILE|VHOST|COMPILE|START_EMPTY"
     # What Kubernetes and Docker's links inject for a service named leveret, or leveret-something.
     r"|(\w+_)?(SERVICE_\w+|PORT_\d+_\w+|NAME|ENV_\w+)"
 )

@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple, get_args
 
 import msgspec
 
+from leveret.admin_socket import default_folder
 from leveret.connections.environment import Limits
 from leveret.server.setting_types import (
     GIB,
@@ -133,11 +134,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return Limits(*(getattr(self, name) for name in Limits._fields))
 
     def data_path(self) -> Path:
-        if self.data_dir is not None:
-            return self.data_dir.expanduser()
-        from platformdirs import user_data_path
-
-        return user_data_path("leveret", appauthor=False)
+        return default_folder() if self.data_dir is None else self.data_dir.expanduser()
 
 
 _NEEDS = (
