@@ -159,3 +159,23 @@ def test_an_unknown_offset_is_refused(wire, client):
     wire.send(Basic.Consume(queue=client.queue(), arguments={"x-stream-offset": "foo"}))
 
     wire.expect_channel_error(406, Basic.Consume, "x-stream-offset")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"x-stream-filter": "red"}, ["red", "red"]),
+        ({"x-stream-filter": ["red", "blue"]}, ["red", "blue", "red"]),
+        ({"x-stream-filter": "red", "x-stream-match-unfiltered": True}, ["red", "plain", "red"]),
+    ],
+    ids=["one", "several", "unfiltered too"],
+)
+def test_a_filter_chooses_messages_by_their_filter_value(client, arguments, expected):
+    stream = client.queue()
+    for body in "green", "red", "plain", "blue", "red":
+        headers = None if body == "plain" else {"x-stream-filter-value": body}
+        client.publish(stream, body, headers=headers)
+
+    consumer = client.consume(stream, 100, arguments=arguments | {"x-stream-offset": "first"})
+
+    assert bodies(consumer.take(len(expected))) == expected

@@ -54,7 +54,7 @@ def _one_of(*choices: str) -> Parser:
     return parse
 
 
-def _flag(field: bytes) -> bool:
+def flag(field: bytes) -> bool:
     if tables.type_name(field) != "bool":
         raise ValueError(f"expected bool, got {tables.type_name(field)}")
     return field != tables.FALSE
@@ -99,7 +99,7 @@ ARGUMENTS: Final = {
         _one_of("at-most-once", "at-least-once"), _WORK, policy="default"
     ),
     "x-max-priority": Argument(whole_number(0, 255), _WORK),
-    "x-single-active-consumer": Argument(_flag, _WORK),
+    "x-single-active-consumer": Argument(flag, _WORK),
     "x-consumer-timeout": Argument(whole_number(1), QUEUE_TYPES, compared=False, policy="default"),
     "x-delivery-limit": Argument(whole_number(-(1 << 63)), _WORK, policy="limit"),
     "x-delayed-retry-min": Argument(whole_number(0, MAX_TTL), _WORK, policy="default"),

@@ -7,7 +7,8 @@ from mypy_extensions import i64
 from leveret.queues.consumer import Consumer
 from leveret.queues.queue import Queue, QueueHost
 from leveret.queues.settings import QueueSettings, QueueSpec
-from leveret.queues.stream_offset import parse_start
+from leveret.queues.stream_filter import StreamFilter
+from leveret.queues.stream_offset import Start, parse_start
 from leveret.scheduling import NEVER, Task
 from leveret.storage.backlog import Backlog
 from leveret.storage.journal import Watermark
@@ -26,13 +27,16 @@ _RETENTION_PAUSE_MS: Final = 100
 class Reader:
     """One consumer's place in a stream."""
 
-    def __init__(self, stream: "Stream", consumer: Consumer, offset: i64, not_before: i64) -> None:
+    def __init__(
+        self, stream: "Stream", consumer: Consumer, start: Start, wanted: StreamFilter
+    ) -> None:
         self.task = Task(self._pump)
         self._stream = stream
         self._consumer = consumer
-        self._offset = offset
-        self._not_before = not_before
-        self._search_end: i64 = stream.lane.next_sequence() if not_before else 0
+        self._wanted = wanted
+        self._offset: i64 = start.offset
+        self._not_before: i64 = start.time
+        self._search_end: i64 = stream.lane.next_sequence() if start.time else 0
         self._ahead = ReadAhead()
 
     def _pump(self) -> None:
@@ -56,11 +60,13 @@ class Reader:
 
     def _deliver(self, page: Page, slot: i64) -> bool:
         message = self._stream.backlog.pager.fetch(page, slot, self._ahead, self.task)
-        if message is not None:
-            offset = integer_field(page.first + slot)
-            numbered = Properties(message.properties).with_header(_OFFSET_HEADER, offset)
+        if message is None:
+            return False
+        properties = Properties(message.properties)
+        if self._wanted.passes(properties):
+            numbered = properties.with_header(_OFFSET_HEADER, integer_field(page.first + slot))
             self._consumer.deliver(message.with_properties(numbered.raw), False, None, 0)
-        return message is not None
+        return True
 
     def _seek(self) -> bool:
         """Bisects for the first message that arrived late enough. False while it needs a page."""
@@ -140,8 +146,9 @@ class Stream(Queue):
         start = parse_start(
             arguments, self.lane.next_sequence(), self.scheduler.now, self.describe()
         )
+        wanted = StreamFilter(arguments, self.describe())
         super().subscribe(consumer, arguments)
-        self._readers[consumer] = Reader(self, consumer, start.offset, start.time)
+        self._readers[consumer] = Reader(self, consumer, start, wanted)
         consumer.active = True
         self.wake(consumer)
 
