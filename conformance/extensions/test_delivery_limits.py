@@ -1,6 +1,7 @@
 import pytest
 from pika.spec import Basic
 
+from conformance.support.client import bodies, dead_letters_to
 from conformance.support.fields import Field, read_headers
 from conformance.support.rules import differs, extension, on
 
@@ -103,3 +104,23 @@ def test_a_classic_queue_and_a_limit_of_minus_one_are_unlimited(client, argument
 
     assert client.get(queue).body == "poison"
     assert client.count(dead) == 0
+
+
+@on("quorum")
+@pytest.mark.parametrize(
+    ("limit", "survivors"),
+    [
+        ({"x-delivery-limit": DEFAULT_LIMIT}, []),
+        pytest.param({}, ["poison"], marks=differs("RabbitMQ drops the message as a cycle")),
+    ],
+    ids=["explicit", "default"],
+)
+def test_only_after_an_explicit_limit_is_the_way_back_a_cycle(client, name, limit, survivors):
+    queue = name()
+    waiting = client.queue(dead_letters_to(queue) | {"x-message-ttl": 10})
+    client.queue(dead_letters_to(waiting) | limit, holding=["poison"], name=queue)
+
+    fail(client, queue, DEFAULT_LIMIT + 1)
+    client.let_pass(500)
+
+    assert bodies(client.take(queue, len(survivors))) == survivors

@@ -68,3 +68,19 @@ def test_a_quorum_queue_takes_x_max_priority(client):
     queue = queue_holding(client, {"x-max-priority": 9}, a=1, b=3, c=2)
 
     assert client.drain(queue) == list("bca")
+
+
+@on("quorum")
+@differs("RabbitMQ's quorum queues deliver one normal message for every two of high priority")
+def test_a_quorum_queue_delivers_everything_of_priority_five_or_more_first(client):
+    queue = queue_holding(client, {}, a=0, b=4, c=5, d=9, e=5, f=9)
+
+    assert client.drain(queue) == list("cdefab")
+
+
+@on_classic_queues
+@differs("RabbitMQ drops the most urgent message")
+def test_a_full_queue_drops_the_least_urgent_message(client):
+    queue = queue_holding(client, {"x-max-priority": 5, "x-max-length": 2}, a=1, b=5, c=3)
+
+    assert client.drain(queue) == list("bc")

@@ -52,6 +52,16 @@ def test_an_integer_matches_at_any_width(matches, width):
     assert matches({"a": Field("I", 1)}, {"a": Field(width, 1)})
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [(Field("f", 0.5), 0.5), (Field("x", "text"), "text"), (Field("t", b"\x02"), True)],
+    ids=["float", "string", "bool"],
+)
+def test_other_values_match_in_either_encoding(matches, pair):
+    assert matches({"a": pair[0]}, {"a": pair[1]})
+    assert matches({"a": pair[1]}, {"a": pair[0]})
+
+
 @pytest.mark.parametrize("lookalike", ["1", 1.0, True], ids=repr)
 def test_an_integer_matches_no_other_type(matches, lookalike):
     assert not matches({"a": 1}, {"a": lookalike})
