@@ -49,7 +49,7 @@ class Timers:
         self._sift(task)
 
     def remove(self, task: Task) -> None:
-        if task.heap_index < 0:
+        if not 0 <= task.heap_index < len(self.heap) or self.heap[task.heap_index] is not task:
             return
         last = self.heap.pop()
         if last is not task:
@@ -84,6 +84,9 @@ class Scheduler:
 
     The host supplies the clock (in seconds), and calls `tick` once the delay that it was last
     given through `request_tick` has passed.
+
+    `now` is the time of messages and queues, which the embedded broker can skip forward.
+    `real_now` is the time of clients and housekeeping. Otherwise the two are the same.
     """
 
     def __init__(
@@ -92,10 +95,14 @@ class Scheduler:
         request_tick: Callable[[int], None],
         on_error: Callable[[Exception], None],
     ) -> None:
-        self.now: i64 = int(clock() * 1000)
+        self.real_now: i64 = int(clock() * 1000)
+        self.now: i64 = self.real_now
+        self.skipped: i64 = 0
+        self.is_skipping = False
         self.budget: i64 = TURN_BUDGET
         self.turns: i64 = 0
         self.timers = Timers()
+        self.real_timers = Timers()
         self._clock = clock
         self._request_tick = request_tick
         self._on_error = on_error
@@ -123,8 +130,22 @@ class Scheduler:
         if due < task.due:
             self.timers.set(task, due)
 
+    def by_real_time(self, due: i64, task: Task) -> None:
+        """Like `by`, on the clock of `real_now`. A task must keep to one of the two."""
+        if due < task.due:
+            self.real_timers.set(task, due)
+
     def cancel_timer(self, task: Task) -> None:
         self.timers.remove(task)
+        self.real_timers.remove(task)
+
+    def next_due(self) -> i64:
+        return min(self.timers.next_due(), self.real_timers.next_due() + self.skipped)
+
+    def skip(self, milliseconds: i64) -> None:
+        """Moves `now` forward, and takes a turn for what falls due."""
+        self.skipped += milliseconds
+        self.tick()
 
     def spend(self, units: i64) -> bool:
         """Charges work to this turn. False means that the caller should continue later."""
@@ -139,7 +160,8 @@ class Scheduler:
         self._depth += 1
         if self._depth == 1:
             self.turns += 1
-            self.now = int(self._clock() * 1000)
+            self.real_now = int(self._clock() * 1000)
+            self.now = self.real_now + self.skipped
             self.budget = TURN_BUDGET
 
     def end_turn(self) -> None:
@@ -154,7 +176,7 @@ class Scheduler:
             self._this_turn = []
             for task in tasks:
                 self._run(task)
-        due = 0 if self._busy else self.timers.next_due()
+        due = 0 if self._busy else self.next_due()
         if due < self._tick_due:
             self._tick_due = due
             self._request_tick(max(due - self.now, 0))
@@ -169,10 +191,8 @@ class Scheduler:
     def tick(self) -> None:
         self._tick_due = NEVER
         self.begin_turn()
-        while self.timers.next_due() <= self.now and self.spend(16):
-            task = self.timers.heap[0]
-            self.timers.remove(task)
-            self.soon(task)
+        self._take_due(self.real_timers, self.real_now)
+        self._take_due(self.timers, self.now)
         self.budget = TURN_BUDGET
         for _ in range(len(self._later_turns)):
             self._run(self._later_turns.popleft())
@@ -180,6 +200,12 @@ class Scheduler:
                 break
         self._busy = bool(self._later_turns)
         self.end_turn()
+
+    def _take_due(self, timers: Timers, now: i64) -> None:
+        while timers.next_due() <= now and self.spend(16):
+            task = timers.heap[0]
+            timers.remove(task)
+            self.soon(task)
 
     def _run(self, task: Task) -> None:
         task.queued = False

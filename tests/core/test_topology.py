@@ -98,7 +98,7 @@ def test_a_higher_priority_takes_over_a_quorum_queue_once_nothing_is_unacked(rig
 
 def test_a_connection_leaves_nothing_behind(rig):
     rig.advance(0)
-    timers, peer = list(rig.scheduler.timers.heap), rig.connect()
+    timers, peer = rig.scheduler.timers.heap + rig.scheduler.real_timers.heap, rig.connect()
     peer.consume("amq.rabbitmq.reply-to", no_ack=True)
     peer.queue("own", {"x-expires": 9000, "x-message-ttl": 9000}, ["a", "b"], exclusive=True)
     peer.bind("own", peer.exchange("x", "topic", durable=False, auto_delete=True), "a.*.#")
@@ -113,4 +113,4 @@ def test_a_connection_leaves_nothing_behind(rig):
     assert "x" not in vhost.exchanges
     assert vhost.store.contents.backlogs == {}
     assert vhost.store.contents.pager.cache.memory.used == 0
-    assert rig.scheduler.timers.heap == timers
+    assert rig.scheduler.timers.heap + rig.scheduler.real_timers.heap == timers

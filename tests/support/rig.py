@@ -86,7 +86,7 @@ class Rig:
     def advance(self, milliseconds):
         """Moves the clock, stopping at each timer on the way."""
         end = self.now + milliseconds
-        while (due := self.scheduler.timers.next_due()) <= end:
+        while (due := self.scheduler.next_due()) <= end:
             self.now = max(self.now, due)
             self.scheduler.tick()
             self.settle()

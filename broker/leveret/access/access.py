@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
@@ -28,6 +29,7 @@ GUEST_ADVICE = (
     "On the broker's machine, create a user with: leveret user add NAME"
 )
 REFUSAL_DELAY_MS = 500  # longer than a hash takes, so it also hides which users exist
+_REFUSALS_OF_A_GUESSER = 8  # waiting at one time, for one name from one address
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -58,6 +60,7 @@ class Access:
         self._passwords: dict[str, PasswordHash] = {}
         self._limits: dict[str, dict[str, int]] = {}
         self._grants: dict[tuple[str, str], Grants] = {}
+        self._refusals_waiting: Counter[tuple[str, str]] = Counter()
 
     def apply(self, change: Change) -> None:
         kind, (name, *place), value = change
@@ -102,16 +105,19 @@ class Access:
         elif not self.may_come_from(name, host):
             self._refuse(name, host, "guest may log in only locally", done)
         else:
-            checked = partial(self._on_checked, name, stored, host, self._scheduler.now, done)
+            checked = partial(self._on_checked, name, stored, host, self._scheduler.real_now, done)
             self.verifier.verify(stored, password, host, checked)
 
     def _on_checked(
         self, name: str, stored: PasswordHash, host: str, since: int, done: Verdict, right: bool
     ) -> None:
-        if right and self._passwords.get(name) == stored:
+        if not right or self._passwords.get(name) != stored:
+            self._refuse(name, host, "wrong password", done, since)
+        elif self._refusals_waiting[name, host] < _REFUSALS_OF_A_GUESSER:
             done(self.users[name])
         else:
-            self._refuse(name, host, "wrong password", done, since)
+            # If the right guess were answered sooner, nobody would need to wait for a refusal.
+            self._scheduler.by(since + REFUSAL_DELAY_MS, Task(partial(done, self.users[name])))
 
     def log_in_with_certificate(self, name: str, host: str, done: Verdict) -> None:
         if name in self.users and self.may_come_from(name, host):
@@ -136,5 +142,5 @@ class Access:
         logger.warning("Refused %s from %s: %s", who, host, reason)
         shut_out = name == GUEST and not (name in self.users and self.may_come_from(name, host))
         refusal = Refusal(GUEST_ADVICE if shut_out else "")
-        due = (since or self._scheduler.now) + REFUSAL_DELAY_MS
-        self._scheduler.by(due, Task(partial(done, refusal)))
+        due = (since or self._scheduler.real_now) + REFUSAL_DELAY_MS
+        self._scheduler.by_real_time(due, Task(partial(done, refusal)))

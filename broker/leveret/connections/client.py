@@ -42,7 +42,7 @@ class Client:
         self.fail = fail  # closes the connection, given the error and the method it was in
         self.exclusive_queues: Owner = {}
         actor.owner = self.exclusive_queues
-        self.connected_at: i64 = environment.scheduler.now
+        self.connected_at: i64 = environment.scheduler.real_now
         self.held_bytes: i64 = 0  # of frames that wait on its channels
         self.has_published = False
         self.blocked = False

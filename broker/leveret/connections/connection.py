@@ -288,6 +288,10 @@ class Connection(FrameSink):
         if self._state == _SAID_GOODBYE:
             self._transport.abort()
 
+    def drop(self) -> None:
+        """Cuts it off without a word, as a failing network would."""
+        self._transport.abort()
+
     def on_socket_closed(self) -> None:
         self._socket_closed = True
         self.output.detach()

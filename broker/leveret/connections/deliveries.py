@@ -151,9 +151,9 @@ class Deliveries:
         self._last_tag += 1
         if not taker.no_ack:
             scheduler = self.client.scheduler
-            due = scheduler.now + taker.timeout
+            due = scheduler.real_now + taker.timeout
             self.unacked.add(Delivery(self._last_tag, taker, page, slot, due))
-            scheduler.by(due, self._timer)
+            scheduler.by_real_time(due, self._timer)
         return self._last_tag
 
     def _check_overdue(self) -> None:
@@ -162,9 +162,9 @@ class Deliveries:
         if delivery is None:
             return
         taker = delivery.recipient
-        if delivery.due > scheduler.now:
+        if delivery.due > scheduler.real_now:
             pause = self.unacked.count // _OVERDUE_PER_MS
-            scheduler.by(max(delivery.due, scheduler.now + pause), self._timer)
+            scheduler.by_real_time(max(delivery.due, scheduler.real_now + pause), self._timer)
         elif isinstance(taker, Taker):
             on_overdue = self._on_overdue
             on_overdue(
@@ -180,7 +180,7 @@ class Deliveries:
             scheduler = self.client.scheduler
             self.unacked.put_back(deliveries)
             scheduler.spend(self.unacked.count)
-            scheduler.by(scheduler.now + 1, self._timer)
+            scheduler.by_real_time(scheduler.real_now + 1, self._timer)
 
     def cancel(self, tag: str) -> None:
         subscription = self.subscriptions.get(tag)

@@ -28,15 +28,15 @@ class DelayLine(Queue):
         super().__init__(spec, QueueSettings(spec.type, {}), backlog, host)
         self._delay_of = delay_of
         self._release = release
-        self._sweep = Sweep(backlog, self._on_due)
-        self._sweep.by(0)
+        self.sweep = Sweep(backlog, self._on_due)
+        self.sweep.by(0)
 
     def enqueue(self, message: Message, properties: Properties) -> bool:
         if not self.deleted:
             delay_of = self._delay_of
             due = self.scheduler.now + delay_of(properties)
             self.backlog.append(message, 0, self.journaled and properties.persistent, due, False)
-            self._sweep.by(due)
+            self.sweep.by(due)
         return True
 
     def _on_due(self, page: Page, slot: i64, waiter: Task) -> bool:
@@ -50,5 +50,5 @@ class DelayLine(Queue):
         return message is not None
 
     def close(self) -> None:
-        self._sweep.stop()
+        self.sweep.stop()
         super().close()

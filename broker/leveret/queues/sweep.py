@@ -63,7 +63,7 @@ class Sweep:
         if earliest <= scheduler.now:
             scheduler.later(self.task)
         else:
-            pause = _PAUSE_MS + len(pages) // _PAGES_PER_MS
+            pause = 0 if scheduler.is_skipping else _PAUSE_MS + len(pages) // _PAGES_PER_MS
             scheduler.by(max(earliest, scheduler.now + pause), self.task)
 
     def _sweep(self, page: Page) -> bool:

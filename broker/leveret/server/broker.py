@@ -31,12 +31,16 @@ _GOODBYE_SECONDS = 1  # how long clients get to answer a close when the broker s
 
 
 class Broker:
-    """Create it on the event loop that is to run it, then `await start()`."""
+    """Create it on the event loop that is to run it, then `await start()`.
 
-    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
+    A `throwaway` one never waits for the disk to sync, nor for clients to answer its goodbye.
+    """
+
+    def __init__(self, settings: Settings, *, throwaway: bool = False) -> None:
         self.settings = settings
+        self._throwaway = throwaway
         self.certificates = Certificates(settings) if settings.tls_certificate else None
-        self._driver = LoopDriver(clock)
+        self._driver = LoopDriver(time.time)
         self.scheduler = self._driver.scheduler
         self._workers = ThreadWorkers(self.scheduler, _DISK_THREADS)
         access = Access(self.scheduler, self._workers, settings.guest_networks)
@@ -53,6 +57,9 @@ class Broker:
 
     async def stop(self) -> None:
         await self._cleanup.aclose()
+
+    def is_idle(self) -> bool:
+        return self.scheduler.is_idle() and self._workers.is_idle()
 
     def listener(self, protocol: str) -> Listener | None:
         return next((each for each in self.node.listeners if each.protocol == protocol), None)
@@ -74,7 +81,8 @@ class Broker:
         self.node.recovered = True
 
     def _open_node(self) -> None:
-        folder, alarms = DataFolder(self.settings.data_path()), self.environment.alarms
+        folder = DataFolder(self.settings.data_path(), synced=not self._throwaway)
+        alarms = self.environment.alarms
         self._cleanup.callback(folder.close)
         self._cleanup.callback(self._workers.close)
         self.resources = ResourceMonitor(self.settings, folder, alarms)
@@ -139,7 +147,7 @@ class Broker:
 
     async def _stop_node(self) -> None:
         self.node.recovered, connections = False, self.node.connections
-        deadline = time.monotonic() + _GOODBYE_SECONDS
+        deadline = time.monotonic() + (0 if self._throwaway else _GOODBYE_SECONDS)
         await self.node.stop()
         for connection in list(connections):  # those that had not opened a vhost yet
             self.scheduler.turn(partial(connection.fail, ConnectionForced("broker is stopping")))

@@ -74,6 +74,8 @@ def _open_listeners(host: str | None, port: int, option: str) -> list[socket.soc
                 no_ipv6 = error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
                 if not (no_ipv6 and listeners):
                     raise ListenError(_explain(error, address, port, option)) from None
+            # Connections inherit it. asyncio's own loop would not set it on these sockets.
+            listeners[-1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             port = listeners[0].getsockname()[1]
     except ListenError:
         for listener in listeners:

@@ -51,6 +51,9 @@ class ThreadWorkers:
             self._threads[-1].start()
         self._queue.put((job, done, failed))
 
+    def is_idle(self) -> bool:
+        return not self._unfinished
+
     def _is_in_lockstep(self) -> bool:
         turns, self._turn_of_last_brief = self._turn_of_last_brief, self._scheduler.turns
         if self._scheduler.turns - turns > _LOCKSTEP_TURNS or self._unfinished > 1:

@@ -40,20 +40,20 @@ class Catalog(Protocol):
 class SqliteCatalog:
     """Holds the file's lock for as long as it is open, which keeps a folder to one broker."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, synced: bool = True) -> None:
         self._database = sqlite3.connect(path, timeout=0, check_same_thread=False)
         try:
-            self._prepare(path)
+            self._prepare(path, synced)
         except BaseException:
             self.close()
             raise
 
-    def _prepare(self, path: Path) -> None:
+    def _prepare(self, path: Path, synced: bool) -> None:
         self._database.text_factory = bytes  # damaged text would not decode
         run = self._database.execute
         try:
             run("PRAGMA locking_mode = EXCLUSIVE")
-            run("PRAGMA synchronous = EXTRA")
+            run(f"PRAGMA synchronous = {'EXTRA' if synced else 'OFF'}")
             run("PRAGMA fullfsync = ON")
             with self._database:
                 run("BEGIN EXCLUSIVE")

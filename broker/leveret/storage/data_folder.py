@@ -7,7 +7,7 @@ from pathlib import Path
 
 from leveret.storage.catalog import SqliteCatalog
 from leveret.storage.contents import Layout, create_journal, local_layout
-from leveret.storage.disk import DiskFolder, make_folder, sync_folder
+from leveret.storage.disk import DiskFolder, make_folder
 from leveret.storage.errors import CatalogDamage, StorageError
 
 CATALOG_FILE = "catalog.sqlite"
@@ -17,19 +17,22 @@ _SEGMENT_SIZE = 16 * _MIB
 
 
 class DataFolder:
-    def __init__(self, path: Path) -> None:
+    """One that is not `synced` survives its broker, but not a crash of the machine."""
+
+    def __init__(self, path: Path, synced: bool = True) -> None:
         self.path = path
+        self._synced = synced
         self._journals = path / "journals"
         self._ballast = path / "ballast"
         try:
-            make_folder(path)
+            make_folder(path, synced)
             if (path / UNFINISHED_RESTORE).exists():
                 raise StorageError(
                     f"{path} holds a restore that did not finish. Empty it, and restore again"
                 )
             if not (path / CATALOG_FILE).exists() or not (path / CATALOG_FILE).stat().st_size:
                 self._start_catalog()
-            self.catalog = SqliteCatalog(path / CATALOG_FILE)
+            self.catalog = SqliteCatalog(path / CATALOG_FILE, synced)
         except OSError as error:
             raise StorageError(f"cannot use {path} for data: {error.strerror}") from None
         # A small disk gets small segments, so that compaction has room to work.
@@ -43,7 +46,7 @@ class DataFolder:
         # Opening and closing a file would give up a lock that this process has on it.
         with contextlib.suppress(FileExistsError):
             (self.path / CATALOG_FILE).touch(0o600, exist_ok=False)
-        sync_folder(self.path)
+        DiskFolder(self.path, self._synced).sync()
 
     def journal_ids(self) -> list[str]:
         return [entry.name for entry in self._journals.glob("?" * 16)]
@@ -58,21 +61,21 @@ class DataFolder:
 
     def make_journal_folder(self) -> str:
         journal_id = os.urandom(8).hex()
-        make_folder(self.journal_path(journal_id))
+        make_folder(self.journal_path(journal_id), self._synced)
         return journal_id
 
     def write_segment(self, journal_id: str, start: int, data: bytes) -> None:
-        make_folder(self.journal_path(journal_id))
+        make_folder(self.journal_path(journal_id), self._synced)
         with contextlib.closing(self.layout(journal_id).journal) as segments:
             segments.append(start, 0, data, last=False)
 
     def remove_journal(self, journal_id: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(self.journal_path(journal_id))
-            sync_folder(self._journals)
+            DiskFolder(self._journals, self._synced).sync()
 
     def layout(self, journal_id: str) -> Layout:
-        folder = DiskFolder(self.journal_path(journal_id))
+        folder = DiskFolder(self.journal_path(journal_id), self._synced)
         return local_layout(bytes.fromhex(journal_id), folder, self.segment_size)
 
     def free_bytes(self) -> int:
@@ -80,7 +83,7 @@ class DataFolder:
 
     def keep_ballast(self) -> None:
         """Sets aside room for consumers to drain in, should something else fill the disk."""
-        if not self._ballast.exists():
+        if self._synced and not self._ballast.exists():
             self._ballast.touch(0o600)
             self._ballast.write_bytes(bytes(min(self.segment_size, 2 * _MIB)))
 

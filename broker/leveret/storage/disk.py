@@ -29,16 +29,18 @@ def sync_folder(path: Path) -> None:
             os.close(descriptor)
 
 
-def make_folder(path: Path) -> None:
-    """Creates a folder that only its owner can read, and that survives a crash."""
+def make_folder(path: Path, synced: bool = True) -> None:
+    """Creates a folder that only its owner can read. If synced, it survives a crash."""
     if not path.is_dir():
-        make_folder(path.parent)
+        make_folder(path.parent, synced)
         path.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(path.parent)
+        if synced:
+            sync_folder(path.parent)
 
 
 class DiskFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, synced: bool) -> None:
+        self._synced = synced
         self._file = open(path, "r+b", buffering=0, opener=_create_private)  # noqa: SIM115
         self._offset = 0
 
@@ -56,7 +58,8 @@ class DiskFile:
         self._offset = offset + len(data)
 
     def sync(self) -> None:
-        sync_descriptor(self._file.fileno())
+        if self._synced:
+            sync_descriptor(self._file.fileno())
 
     def close(self) -> None:
         self._file.close()
@@ -67,15 +70,16 @@ def _create_private(path: str, flags: int) -> int:
 
 
 class DiskFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, synced: bool = True) -> None:
         self.path = path
+        self._synced = synced
         self._readers: dict[str, int] = {}  # used on the event loop only
 
     def sizes(self) -> dict[str, int]:
         return {entry.name: entry.stat().st_size for entry in self.path.glob("*")}
 
     def open(self, name: str) -> File:
-        return DiskFile(self.path / name)
+        return DiskFile(self.path / name, self._synced)
 
     def read(self, name: str, offset: int, size: int) -> bytes:
         try:
@@ -109,7 +113,8 @@ class DiskFolder:
         (self.path / name).unlink(missing_ok=True)
 
     def sync(self) -> None:
-        sync_folder(self.path)
+        if self._synced:
+            sync_folder(self.path)
 
     def describe(self, name: str) -> str:
         return str(self.path / name)

@@ -75,7 +75,7 @@ class Journal(Log):
             self._start_lazy_timer()
 
     def _start_lazy_timer(self) -> None:
-        self.io.scheduler.by(self.io.scheduler.now + _LAZY_MS, self._lazy_commit)
+        self.io.scheduler.by_real_time(self.io.scheduler.real_now + _LAZY_MS, self._lazy_commit)
 
     def before_seal(self) -> None:
         self._end_run()

@@ -145,7 +145,7 @@ class Store:
             if self._closing or any(compactor.progressed for compactor in compactors):
                 yield NEXT_TURN
             else:
-                self.scheduler.by(self.scheduler.now + _SURVEY_MS, task)
+                self.scheduler.by_real_time(self.scheduler.real_now + _SURVEY_MS, task)
                 yield UNTIL_WOKEN
 
     def _failed(self, error: Exception) -> None:

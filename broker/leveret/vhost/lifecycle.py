@@ -90,6 +90,6 @@ class VhostRunner:
         self.store = None
         if not self.stopping and not isinstance(self.problem, Damage | NewerFormat):
             scheduler = self._cache.scheduler
-            scheduler.by(scheduler.now + self._pause, self._restart)
+            scheduler.by_real_time(scheduler.real_now + self._pause, self._restart)
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_MS)
         self._on_change(self)
