@@ -5,12 +5,12 @@ PYTEST_OPTIONS ?= -n 2
 DEV := .venv/bin
 RUN := build/run/bin
 SOURCE := $(shell find broker/leveret -type f -not -path '*/__pycache__/*') pyproject.toml setup.py
-NEEDS_MORE := node or old_pika or system or rabbitmq or browser or container
+NEEDS_MORE := node or old_pika or system or rabbitmq or browser or container or packaging
 
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
 
-.PHONY: run test lint lock clean test-compiled test-node test-system
+.PHONY: run test lint lock clean test-compiled test-packaging test-node test-system
 .PHONY: conformance conformance-rabbitmq clients
 
 run: build/run/installed
@@ -32,8 +32,12 @@ test-compiled: build/wheel/built clients
 	$(PYTHON) -m venv $$outside; \
 	$$outside/bin/pip install -q -r requirements-dev.txt build/wheel/*.whl; \
 	$$outside/bin/python -c "from leveret.server.process import is_compiled; assert is_compiled()"; \
-	$$outside/bin/pytest $(PYTEST_OPTIONS) -m "not (rabbitmq or browser or container)"; \
+	$$outside/bin/pytest $(PYTEST_OPTIONS) -m "not (rabbitmq or browser or container or packaging)"; \
 	$$outside/bin/pytest conformance $(PYTEST_OPTIONS)
+
+# Installs from the sdist, the wheel and git. Needs git, and Python 3.11 and 3.13 or else micromamba.
+test-packaging: .venv/installed
+	$(DEV)/pytest $(PYTEST_OPTIONS) -m packaging tests/packaging
 
 # Needs Node.
 test-node: .venv/installed clients

@@ -14,7 +14,8 @@ COMPILED_PACKAGES += ("client", "bench")  # the load generator has to keep up wi
 # No message passes through these, and compiling takes time.
 INTERPRETED = {
     "wire": {"errors", "special_methods"},
-    "storage": {"catalog", "data_folder", "disk", "errors", "ports", "repair", "scan", "segments"},
+    "storage": {"catalog", "data_folder", "disk", "errors", "ports", "segments"}
+    | {"backup", "checking", "repair", "salvage", "scan", "stopped_folder"},
     "queues": {"stream_offset"},
     "vhost": {"explaining", "lifecycle", "moving", "restore"},
     "connections": {"handshake"},
@@ -56,7 +57,7 @@ def extensions() -> list:
     compiled = mypycify(
         ["--config-file=", "--follow-imports=silent", *map(str, modules)],
         group_name="leveret.core",
-        opt_level="2",
+        opt_level=os.environ.get("MYPYC_OPT_LEVEL", "2"),
         debug_level="0",
     )
     if sys.platform == "linux":

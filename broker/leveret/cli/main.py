@@ -12,6 +12,7 @@ COMMAND_MODULES: list[str] = [
     "leveret.cli.bench_command",
     "leveret.cli.storage_commands",
     "leveret.cli.migrate_command",
+    "leveret.cli.run_command",
 ]
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from leveret.management.browsing import BrowseForm
-from leveret.management.catalog_rows import Row
 from leveret.server.setting_types import GIB
 from leveret.wire.errors import AmqpError
 
@@ -25,7 +24,7 @@ class QueuedMessage:
     delivery_count: int
 
 
-async def read_all(browse: Callable[[BrowseForm], Awaitable[Row]]) -> list[QueuedMessage]:
+async def read_all(browse: Callable[[BrowseForm], Awaitable[Any]]) -> list[QueuedMessage]:
     found: list[QueuedMessage] = []
     start: str | None = ""
     while start is not None:
@@ -38,7 +37,7 @@ async def read_all(browse: Callable[[BrowseForm], Awaitable[Row]]) -> list[Queue
     return found
 
 
-def _message_of(row: Row) -> QueuedMessage:
+def _message_of(row: dict[str, Any]) -> QueuedMessage:
     payload, properties = row["payload"], row["properties"]
     return QueuedMessage(
         body=base64.b64decode(payload) if row["payload_encoding"] == "base64" else payload.encode(),
