@@ -120,7 +120,7 @@ def test_routing_survives(broker):
     assert before[2] == [0]
 
 
-COUNT, SIZE, HOUR = 1100, 16_000, 3_600_000  # more than a page of slots, and than the cache holds
+COUNT, SIZE, HOUR = 2100, 9000, 3_600_000  # more than a page of slots, and than the cache holds
 
 
 def dead_letters_to(queue):
@@ -140,7 +140,7 @@ FEATURES = {
 
 def build_backlogs(channel):
     channel.exchange_declare("all", "fanout", durable=True)
-    ballast = {f"ballast {number}": {} for number in range(70)}  # pushes older pages out of memory
+    ballast = {f"ballast {number}": {} for number in range(50)}  # pushes older pages out of memory
     for queue, arguments in (FEATURES | ballast).items():
         channel.queue_declare(queue, durable=True, arguments=arguments)
         channel.queue_bind(queue, "all")
@@ -179,7 +179,7 @@ def test_every_feature_works_on_a_backlog_that_has_left_memory(broker, killed):
             channel.queue_declare(queue, durable=True, arguments=arguments)  # still the same
         assert numbers("ranked", 2) == [700, 0]
         assert numbers("overflowed", 10) + numbers("capped", 1) == list(range(11))
-        assert numbers("stream", 2, **{"x-stream-offset": 1023}) == [1023, 1024]
+        assert numbers("stream", 2, **{"x-stream-offset": 2047}) == [2047, 2048]
         assert (count_of(channel, "retrying"), numbers("retrying", 1)) == (COUNT - 1, [1])
 
         method, properties, _ = channel.basic_get("counting")

@@ -94,7 +94,7 @@ class Backlog:
         lane = self.lane(priority)
         sequence = lane.next_sequence()
         if sequence == lane.page_end(lane.tail.first):
-            self.add_page(lane, sequence)
+            self._turn_page(lane, sequence)
         page = lane.tail
         state: i64 = LIVE | HELD if held else LIVE
         location: i64 = 0
@@ -111,6 +111,14 @@ class Backlog:
         page.keep_message(slot, message)
         self.pager.cache.bodies_added(page, self.pager)
         return page
+
+    def _turn_page(self, lane: Lane, sequence: i64) -> None:
+        full, head = lane.tail, lane.pages[0]
+        self.add_page(lane, sequence)
+        # With nobody at the head, this will not be wanted soon, and the journal has its bodies.
+        unread = head is not full and head.ready == head.length
+        if unread and not full.dropped and full.stored == full.ready == full.live:
+            self.pager.cache.page_out_soon(full, self.pager)
 
     def add_page(self, lane: Lane, first: i64) -> Page:
         page = Page(self.tally, lane.id, first)

@@ -22,12 +22,13 @@ from leveret.storage.contents import Contents, Layout
 from leveret.storage.definitions import Definition
 from leveret.storage.page import Page
 from leveret.storage.pager import PAGE_WORK
+from leveret.storage.ports import Folder
 from leveret.storage.segments import write_whole
 
 FILE_NAME: Final = "checkpoint"
 
 _VERSION: Final = 1
-_HEAD: Final = struct.Struct("=I8sQQQQ")  # in native order, as the index's pages are
+_HEAD: Final = struct.Struct("=HH8sQQQQ")  # in native order, as the index's pages are
 _PAGE: Final = 0  # a kind of record that only checkpoints have
 _PAGE_WORDS: Final = 13
 
@@ -36,6 +37,7 @@ class Checkpoint(NamedTuple):
     replay_from: int
     covers: int  # the journal was synced this far
     index_end: int
+    page_bits: int
     segments: list[int]  # of the journal
     entries: bytes
 
@@ -65,13 +67,17 @@ def take_checkpoint(contents: Contents, task: Task) -> Steps:
     yield from journal.flush(task)
     starts = array("q", [start for start in journal.starts if start < journal.written])
     positions = replay_from, int(journal.written), int(contents.index.written)
-    data = _HEAD.pack(_VERSION, journal.log_id, *positions, len(starts))
-    data += starts.tobytes() + out.getvalue()
-    data += zlib.crc32(data).to_bytes(4, "little")
-    yield from contents.io.wait_for(
-        partial(write_whole, contents.folder, FILE_NAME, data), task, []
-    )
+    page_bits: int = contents.pager.cache.page_bits
+    head = _HEAD.pack(_VERSION, page_bits, journal.log_id, *positions, len(starts))
+    job = partial(_write_file, contents.folder, head + starts.tobytes(), out.getvalue())
+    out = BytesWriter()  # frees the buffer
+    yield from contents.io.wait_for(job, task, [])
     contents.checkpointed = replay_from
+
+
+def _write_file(folder: Folder, head: bytes, entries: bytes) -> None:
+    crc = zlib.crc32(entries, zlib.crc32(head))
+    write_whole(folder, FILE_NAME, [head, entries, crc.to_bytes(4, "little")])
 
 
 def _write_page(out: BytesWriter, page: Page) -> None:
@@ -98,14 +104,17 @@ def _write_page(out: BytesWriter, page: Page) -> None:
 def read_checkpoint(layout: Layout) -> Checkpoint | None:
     """Blocks. None if it is missing, damaged, or not this journal's."""
     data = layout.folder.read(FILE_NAME, 0, layout.folder.sizes().get(FILE_NAME, 0))
-    if len(data) < _HEAD.size + 4 or zlib.crc32(data[:-4]).to_bytes(4, "little") != data[-4:]:
+    if (
+        len(data) < _HEAD.size + 4
+        or zlib.crc32(memoryview(data)[:-4]).to_bytes(4, "little") != data[-4:]
+    ):
         return None
-    version, owner, replay_from, covers, index_end, count = _HEAD.unpack_from(data)
+    version, page_bits, owner, replay_from, covers, index_end, count = _HEAD.unpack_from(data)
     if version != _VERSION or owner != layout.log_id:
         return None
     entries_at = _HEAD.size + 8 * count
     segments = array("q", data[_HEAD.size : entries_at]).tolist()
-    return Checkpoint(replay_from, covers, index_end, segments, data[entries_at:-4])
+    return Checkpoint(replay_from, covers, index_end, page_bits, segments, data[entries_at:-4])
 
 
 def definitions_in(checkpoint: Checkpoint) -> Iterator[tuple[bytes, Definition]]:
@@ -144,7 +153,8 @@ def _read_page(contents: Contents, data: bytes, at: i64) -> Page:
     backlog = contents.backlog(lane_id >> PRIORITY_BITS)
     lane = backlog.lane(lane_id & PRIORITY_MASK, first)
     page = backlog.add_page(lane, first) if lane.tail.live else lane.tail
-    page.resident = page.changed = False
+    page.unload()
+    page.changed = False
     page.length = records.word(data, at, 2)
     page.saved_at = records.word(data, at, 3)
     page.saved_size = records.word(data, at, 4)

@@ -28,9 +28,13 @@ def local_layout(log_id: bytes, folder: Folder, segment_size: int) -> Layout:
     return Layout(log_id, journal, folder, segment_size)
 
 
+def first_batch(log_id: bytes) -> bytes:
+    """A journal is never empty, so that a lost one cannot pass for a new one."""
+    return pack_batch(log_id, 0, 0, 0, CLEAN_STOP, [])
+
+
 def create_journal(layout: Layout) -> None:
-    """Blocks. A journal is never empty, so that a lost one cannot pass for a new one."""
-    layout.journal.append(0, 0, pack_batch(layout.log_id, 0, 0, 0, CLEAN_STOP, []), last=False)
+    layout.journal.append(0, 0, first_batch(layout.log_id), last=False)
     layout.journal.close()
 
 

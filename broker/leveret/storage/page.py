@@ -9,7 +9,7 @@ from leveret.scheduling import NEVER
 from leveret.storage.message import Message
 from leveret.storage.records import MESSAGE_OVERHEAD, PLACE_SIZE
 
-PAGE_BITS: Final = 10  # the usual size of a page, and the largest
+PAGE_BITS: Final = 11  # the usual size of a page, and the largest
 PAGE_SLOTS: Final = 1 << PAGE_BITS
 
 # The words of a slot.
@@ -299,7 +299,7 @@ class Page:
             self.head_ready_at = self.ready_at(self.first_ready())
         for slot in range(self.length if self.resident else i64(0)):
             self.release_message(slot)
-        self.words, self.messages, self.resident = vec[i64](), [], False
+        self.words, self.messages, self.resident = vec[i64](), _UNLOADED, False
 
     def keep_only_stored(self) -> None:
         """For a page from before a restart, when nothing is held and the rest is gone."""
@@ -314,6 +314,9 @@ class Page:
         self.refresh_bounds()
         self.changed = True
 
+
+# Shared by all pages that are not resident, which never touch it.
+_UNLOADED: Final[list[Message | None]] = []
 
 _ZEROS: Final = vec[i64]([0] * (PAGE_SLOTS * _WORDS))
 

@@ -17,7 +17,7 @@ from leveret.storage.page import HELD, LIVE, PAGE_BITS, PAGE_SLOTS, STORED, WRIT
 
 _READ_AHEAD_BYTES: Final = 512 * 1024
 _READ_GAP: Final = 4096  # skipping less than this is dearer than reading it
-PAGE_WORK: Final = 64  # the budget that a pass over one page's slots takes
+PAGE_WORK: Final = 128  # the budget that a pass over one page's slots takes
 
 T = TypeVar("T")
 # A sequence number, and the location that its slot had when a read was started.
@@ -35,7 +35,7 @@ class Cache:
         self,
         scheduler: Scheduler,
         max_bytes: i64 = 16 << 20,
-        max_pages: i64 = 64,
+        max_pages: i64 = 48,
         page_bits: i64 = PAGE_BITS,
     ) -> None:
         self.page_bits = page_bits
@@ -45,6 +45,7 @@ class Cache:
         self.max_pages = max_pages
         self._with_bodies: OrderedDict[Page, Pager] = OrderedDict()
         self._with_slots: OrderedDict[Page, Pager] = OrderedDict()
+        self._unwanted: list[tuple[Page, Pager]] = []
         self._task = Task(self._shrink)
 
     def bodies_added(self, page: Page, pager: "Pager") -> None:
@@ -61,6 +62,10 @@ class Cache:
             if len(self._with_slots) > self.max_pages:
                 self.scheduler.soon(self._task)
 
+    def page_out_soon(self, page: Page, pager: "Pager") -> None:
+        self._unwanted.append((page, pager))
+        self.scheduler.soon(self._task)
+
     def forget(self, page: Page) -> None:
         page.unload()
         if page.listed_for_bodies:
@@ -74,11 +79,13 @@ class Cache:
 
     def _shrink(self) -> None:
         while self.scheduler.spend(PAGE_WORK):
-            if len(self._with_slots) > self.max_pages:
+            if self._unwanted:
+                page, pager = self._unwanted.pop()
+                pager.page_out(page)
+            elif len(self._with_slots) > self.max_pages:
                 page, pager = self._with_slots.popitem(last=False)
                 page.listed_for_slots = False
-                if not page.held and not page.is_tail:
-                    pager.page_out(page)
+                pager.page_out(page)
             elif self.memory.used > self.max_bytes and self._with_bodies:
                 page, pager = self._with_bodies.popitem(last=False)
                 page.listed_for_bodies = False
@@ -273,10 +280,12 @@ class Pager:
         page.changed = page.thinned = False
 
     def page_out(self, page: Page) -> None:
-        self.evict_bodies(page)
-        page.trim()
-        self.save(page)
-        self.cache.forget(page)
+        """Unless it must stay, or has gone already."""
+        if page.resident and not page.held and not page.is_tail:
+            self.evict_bodies(page)
+            page.trim()
+            self.save(page)
+            self.cache.forget(page)
 
 
 def _read_all(readers: list[Callable[[], bytes]]) -> list[bytes]:

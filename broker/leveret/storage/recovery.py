@@ -77,7 +77,9 @@ def _survey(contents: Contents) -> tuple[dict[int, int], dict[int, int], Checkpo
     saved = checkpoint.read_checkpoint(contents.layout)
     _refuse_missing(contents.journal.segments, sizes, saved.segments if saved is not None else [])
     if saved is not None and (
-        saved.replay_from < min(sizes) or saved.index_end > _end(contents.index.segments.sizes())
+        saved.replay_from < min(sizes)
+        or saved.page_bits != contents.pager.cache.page_bits
+        or saved.index_end > _end(contents.index.segments.sizes())
     ):
         saved = None
     obsolete = [contents.spill.segments]
@@ -117,7 +119,7 @@ def _settle_tail(
     segments = contents.journal.segments
     if scan.torn:
         name = f"torn-{scan.position:016x}"
-        write_whole(contents.folder, name, scan.torn)
+        write_whole(contents.folder, name, [scan.torn])
         logger.warning(
             "The last write before the broker stopped was incomplete, so nothing in it had been "
             "confirmed. It is set aside as %s",

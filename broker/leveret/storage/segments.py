@@ -107,13 +107,14 @@ class SegmentFiles:
             self._file = None
 
 
-def write_whole(folder: Folder, name: str, data: bytes) -> None:
+def write_whole(folder: Folder, name: str, parts: list[bytes]) -> None:
     """Replaces a file so that a crash leaves either the old or the new one."""
     draft = f"{name}.new"
     folder.remove(draft)
     file = folder.open(draft)
     try:
-        file.write(0, data)
+        for part in parts:
+            file.write(file.size(), part)
         file.sync()
     finally:
         file.close()
