@@ -138,11 +138,35 @@ def test_delayed_messages_fire_in_order_of_their_times(rig, peer, delayed):
         assert (message.body, message.headers) == (str(delay), {"x-delay": -delay})
 
 
-def test_those_that_fell_due_during_downtime_fire_in_order_of_publishing(rig, peer, delayed):
-    for body, delay in ("a", 300), ("b", 100), ("c", 200):
+def test_after_downtime_they_fire_by_the_second_and_then_as_published(rig, peer, delayed):
+    for body, delay in ("d", 5000), ("a", 300), ("c", 1200), ("b", 100):
         peer.publish("", body, exchange=delayed, headers={"x-delay": delay})
 
-    assert rig.restart(downtime=1000).drain("q") == list("abc")
+    assert rig.restart(downtime=10_000).drain("q") == list("abcd")
+
+
+@pytest.mark.parametrize("downtime", [0, 500_000])
+def test_equal_delays_keep_their_order_in_a_long_line(rig, peer, delayed, downtime):
+    sent = [str(number) for number in range(200)]
+    for body in sent:
+        peer.publish("", body, exchange=delayed, headers={"x-delay": 100_000})
+        rig.advance(450)
+
+    peer = rig.crash(downtime)
+    rig.advance(100_000)
+
+    assert peer.drain("q") == sent
+
+
+def test_a_long_line_of_shuffled_delays_has_few_pages_with_anything_due(rig, peer, delayed):
+    delays = [1000 * (1 + index * 37 % 50) for index in range(600)]
+    for delay in delays:
+        peer.publish("", str(delay), exchange=delayed, headers={"x-delay": delay})
+
+    pages = rig.vhost.exchanges[delayed].delay_line.backlog.pages()
+    assert sum(page.deadline <= rig.now + 10_000 for page in pages) <= 16 + 10 * 3
+    rig.advance(50_000)
+    assert peer.drain("q") == [str(delay) for delay in sorted(delays)]
 
 
 @pytest.mark.parametrize(

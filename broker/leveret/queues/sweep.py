@@ -20,14 +20,22 @@ _PAGES_PER_MS: Final = 4096  # a longer backlog takes longer to look over, and s
 
 @final
 class Sweep:
-    """`on_due` must move the slot's deadline or remove it, or return False and wake the task."""
+    """`on_due` must move the slot's deadline or remove it, or return False and wake the task.
 
-    def __init__(self, backlog: Backlog, on_due: Callable[[Page, i64, Task], bool]) -> None:
+    Messages that are due together are taken in order of position. With a `stride`, time is cut
+    into steps of that length, and all that was due in one step goes before anything in the next.
+    """
+
+    def __init__(
+        self, backlog: Backlog, on_due: Callable[[Page, i64, Task], bool], stride: i64 = NEVER
+    ) -> None:
         self.task = Task(self.run)
         self._backlog = backlog
         self._scheduler = backlog.pager.scheduler
         self._on_due = on_due
         self._due: list[Page] = []  # what is left of the current sweep, last first
+        self._stride = stride
+        self._horizon: i64 = NEVER  # the last moment of the current sweep's step
         self._stopped = False
 
     def by(self, deadline: i64) -> None:
@@ -49,22 +57,26 @@ class Sweep:
             return
         scheduler = self._scheduler
         if not self._due:
-            self._due = [page for page in self._backlog.pages() if page.deadline <= scheduler.now]
-            self._due.reverse()
+            self._begin()
         while self._due:
             if not self._sweep(self._due[-1]):
                 return
             self._due.pop()
-        earliest: i64 = NEVER
         pages = self._backlog.pages()
-        for page in pages:
-            earliest = min(earliest, page.deadline)
+        earliest = _earliest_deadline(pages)
         scheduler.cancel_timer(self.task)
         if earliest <= scheduler.now:
             scheduler.later(self.task)
         else:
             pause = 0 if scheduler.is_skipping else _PAUSE_MS + len(pages) // _PAGES_PER_MS
             scheduler.by(max(earliest, scheduler.now + pause), self.task)
+
+    def _begin(self) -> None:
+        pages, now = self._backlog.pages(), self._scheduler.now
+        step = min(_earliest_deadline(pages), now) // self._stride
+        self._horizon = (step + 1) * self._stride - 1
+        self._due = [page for page in pages if page.deadline <= min(now, self._horizon)]
+        self._due.reverse()
 
     def _sweep(self, page: Page) -> bool:
         scheduler, on_due = self._scheduler, self._on_due
@@ -73,9 +85,10 @@ class Sweep:
         if not self._backlog.pager.load(page, self.task):
             return False
         scheduler.spend(PAGE_WORK)
+        until = min(scheduler.now, self._horizon)
         slot: i64 = 0
         while slot < page.length and not page.dropped:
-            if page.deadline_of(slot) <= scheduler.now:
+            if page.deadline_of(slot) <= until:
                 if not scheduler.spend(2):
                     scheduler.later(self.task)
                     return False
@@ -85,3 +98,10 @@ class Sweep:
         if not page.dropped:
             page.refresh_bounds()
         return True
+
+
+def _earliest_deadline(pages: list[Page]) -> i64:
+    earliest: i64 = NEVER
+    for page in pages:
+        earliest = min(earliest, page.deadline)
+    return earliest
