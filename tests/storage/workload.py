@@ -269,7 +269,8 @@ class Workload:
     def take_from_the_middle(self, family):
         if family == STREAM:
             return
-        main, moves = self.vhost.queues[family], family != DELAYED and self.random.random() < 0.5
+        main = self.vhost.queues[family]
+        moves = family not in (DELAYED, "capped") and self.random.random() < 0.5
 
         def is_wanted(entry):
             wanted = entry.status != UNACKED and self.random.random() < 0.3

@@ -1,7 +1,6 @@
 """`leveret check`, `repair`, `backup` and `restore`."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from leveret.cli.target import with_api
+from leveret.client.api import Api
+from leveret.client.endpoints import LocalEndpoint, Unreachable, data_folder
 from leveret.server.logs import printable
 from leveret.storage.errors import CatalogDamage, StorageError
 
@@ -31,7 +33,7 @@ DataDir = Annotated[
 @app.command(rich_help_panel=_PANEL)
 def check(data_dir: DataDir = None) -> None:
     """Verify a stopped broker's data folder. Exits with 1 if it is damaged."""
-    with _plain_errors(), _open(_data_path(data_dir)) as folder:
+    with _plain_errors(), _open(data_folder(data_dir)) as folder:
         findings = _check_all(folder)
     for vhost, found in findings.items():
         _say(f"Vhost {vhost!r}: {'DAMAGED' if found.gaps else 'intact'}")
@@ -47,7 +49,7 @@ def check(data_dir: DataDir = None) -> None:
 def repair(data_dir: DataDir = None) -> None:
     """Save what can be saved of a damaged data folder. The original files are kept."""
     with _plain_errors():
-        path = _data_path(data_dir)
+        path = data_folder(data_dir)
         try:
             with _open(path):
                 pass
@@ -67,6 +69,52 @@ def repair(data_dir: DataDir = None) -> None:
 
 
 @app.command(rich_help_panel=_PANEL)
+@with_api
+def backup(
+    api: Api,
+    file: Annotated[Path, typer.Argument(help="The file to write.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Copy all durable data, from a running broker or a stopped one's data folder."""
+    import tempfile
+
+    from leveret.storage.disk import sync_descriptor, sync_folder
+
+    with _plain_errors():
+        if file.is_dir() or not file.parent.is_dir():
+            raise StorageError(f"{file} must name a file in an existing folder")
+        if file.exists() and not force:
+            raise StorageError(f"{file} exists. Choose another name, or add --force")
+        # It gets its name only once it is complete and verified.
+        with tempfile.TemporaryDirectory(prefix=".leveret-", dir=file.parent) as scratch:
+            draft = Path(scratch, file.name)
+            draft.touch(0o600)
+            with _backup_pieces(api) as pieces, draft.open("wb") as out:
+                with _bar("Copying", None) as progress:
+                    for piece in pieces:
+                        progress(out.write(piece))
+                out.flush()
+                sync_descriptor(out.fileno())
+            _verify(draft)
+            draft.replace(file)
+        sync_folder(file.parent)
+    _say(f"Wrote {file} ({file.stat().st_size:,} bytes), and verified it")
+
+
+@contextlib.contextmanager
+def _backup_pieces(api: Api) -> Iterator[Iterator[bytes]]:
+    with contextlib.ExitStack() as cleanup:
+        try:
+            pieces = cleanup.enter_context(api.stream("backup"))
+        except Unreachable:
+            if not isinstance(api.endpoint, LocalEndpoint):
+                raise
+            folder = cleanup.enter_context(_open(api.endpoint.folder))
+            pieces = folder.backup(_check_all(folder)).pieces()
+        yield pieces
+
+
+@app.command(rich_help_panel=_PANEL)
 def restore(
     file: Annotated[Path, typer.Argument(help="Made by `leveret backup`.")],
     data_dir: DataDir = None,
@@ -75,16 +123,16 @@ def restore(
     ] = False,
 ) -> None:
     """Verify a backup, and fill a new data folder from it."""
-    from leveret.storage import backup
+    from leveret.storage.backup import restore
 
     with _plain_errors():
         if verify_only:
             _verify(file)
             _say(f"{file} is intact")
             return
-        path = _data_path(data_dir)
+        path = data_folder(data_dir)
         with _bars() as bars, bars.open(file, "rb", description="Restoring") as source:
-            backup.restore(source, path)
+            restore(source, path)
     _say(f"Restored {file} into {path}")
 
 
@@ -148,12 +196,6 @@ def _check_all(folder: "StoppedFolder") -> dict[str, "Findings"]:
     return findings
 
 
-def _data_path(data_dir: Path | None) -> Path:
-    from leveret.server.setting_sources import load_settings
-
-    return data_dir.expanduser() if data_dir else load_settings({}, os.environ).data_path()
-
-
 def _open(path: Path) -> "contextlib.closing[StoppedFolder]":
     from leveret.storage.stopped_folder import StoppedFolder
 
@@ -188,10 +230,8 @@ def _say(text: str) -> None:
 
 @contextlib.contextmanager
 def _plain_errors() -> Iterator[None]:
-    from leveret.server.settings import SettingsError
-
     try:
         yield
-    except (StorageError, SettingsError, OSError) as error:
+    except (StorageError, OSError) as error:
         typer.echo(f"leveret: {printable(str(error))}", err=True)
         raise typer.Exit(1) from None

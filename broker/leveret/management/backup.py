@@ -1,13 +1,17 @@
 """A consistent copy of a running broker."""
 
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 from functools import partial
 
 from leveret.management.node import Node
 from leveret.storage.backup import Backup, JournalCopy
 from leveret.storage.catalog import VHOST, Change
+from leveret.storage.errors import StorageError
 from leveret.storage.journal import Journal
+
+logger = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
@@ -42,5 +46,9 @@ async def backup_of(node: Node) -> AsyncIterator[AsyncIterator[bytes]]:
 
 async def _pieces(node: Node, backup: Backup) -> AsyncIterator[bytes]:
     next_piece = partial(next, backup.pieces(), b"")
-    while piece := await node.off_loop(next_piece):
-        yield piece
+    try:
+        while piece := await node.off_loop(next_piece):
+            yield piece
+    except (StorageError, OSError) as error:
+        # It is too late for a status. The file lacks its checksums, so no reader will accept it.
+        logger.error("A backup has failed: %s", error)

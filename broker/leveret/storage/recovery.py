@@ -10,7 +10,7 @@ from leveret.storage import batches, checkpoint
 from leveret.storage.checkpoint import Checkpoint
 from leveret.storage.contents import Contents
 from leveret.storage.errors import Damage
-from leveret.storage.ports import Segments
+from leveret.storage.ports import Folder, Segments
 from leveret.storage.replay import replay
 from leveret.storage.scan import MISSING, Scan
 from leveret.storage.segments import write_whole
@@ -84,7 +84,7 @@ def _survey(contents: Contents) -> tuple[dict[int, int], dict[int, int], Checkpo
         saved = None
     obsolete = [contents.spill.segments]
     if saved is None:
-        discard_checkpoint(contents)
+        discard_checkpoint(contents.folder)
         obsolete.append(contents.index.segments)
     for segments in obsolete:
         for segment in segments.sizes():
@@ -108,9 +108,9 @@ def _end(sizes: dict[int, int]) -> int:
     return max([start + size for start, size in sizes.items()], default=0)
 
 
-def discard_checkpoint(contents: Contents) -> None:
-    contents.folder.remove(checkpoint.FILE_NAME)
-    contents.folder.sync()
+def discard_checkpoint(folder: Folder) -> None:
+    folder.remove(checkpoint.FILE_NAME)
+    folder.sync()
 
 
 def _settle_tail(

@@ -166,7 +166,7 @@ class Store:
         for log in self.contents.logs():
             log.segments.close()
         if isinstance(error, IndexDamage):
-            discard_checkpoint(self.contents)
+            discard_checkpoint(self.contents.folder)
 
     def _closed(self, _: object) -> None:
         self._on_close()

@@ -1,10 +1,13 @@
 """The broker as a whole: overview, node, health, global parameters and definitions."""
 
+import asyncio
+
 from aiohttp import BodyPartReader, web
 from msgspec import Struct
 
 from leveret.connections.handshake import RABBITMQ_VERSION
 from leveret.management import health, parameters
+from leveret.management.backup import backup_of
 from leveret.management.definitions import document, exporting
 from leveret.management.definitions.importing import import_document
 from leveret.management.forms import ValueForm, checking
@@ -16,6 +19,7 @@ from leveret.wire.errors import NotFound, PreconditionFailed
 route = Routes()
 
 _CHECKS = "/health/checks/"
+_SECONDS_FOR_A_PIECE = 120  # of a backup: a stalled download must not hold up compaction for ever
 
 
 class _Name(Struct):
@@ -30,6 +34,17 @@ async def show_overview(call: Call) -> object:
 @route("GET", "/version")
 async def show_version(call: Call) -> object:
     return RABBITMQ_VERSION
+
+
+@route("GET", "/backup")
+async def download_backup(call: Call) -> object:
+    call.operator.require(ADMINISTRATOR)
+    response = web.StreamResponse(headers={"Content-Type": "application/x-tar"})
+    async with backup_of(call.node) as pieces:
+        await response.prepare(call.request)
+        async for piece in pieces:
+            await asyncio.wait_for(response.write(piece), _SECONDS_FOR_A_PIECE)
+    return response
 
 
 @route("GET", "/nodes")
@@ -123,13 +138,15 @@ async def check_vhosts(call: Call) -> object:
     return verdict(health.vhosts(call.node))
 
 
-# No queue has replicas that a stop would leave without a quorum, so that check is one of these.
+# No queue has a quorum to lose and a node has no connection limit, so all these come to the same.
 @route(
     "GET",
     _CHECKS + "is-in-service",
     _CHECKS + "ready-to-serve-clients",
     _CHECKS + "node-is-quorum-critical",
+    _CHECKS + "below-node-connection-limit",
     _CHECKS + "metadata-store/initialized",
+    _CHECKS + "metadata-store/initialized/with-data",
     "/healthchecks/node",
 )
 async def check_readiness(call: Call) -> object:
