@@ -1,15 +1,17 @@
 """`leveret serve`. It uses argparse, which starts sooner and keeps less in memory than Typer."""
 
 import argparse
+import contextlib
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
 from leveret.server import process
 from leveret.server.listeners import ListenError
 from leveret.server.logs import printable
-from leveret.server.setting_sources import flag_of, load_settings, unknown_setting
+from leveret.server.setting_sources import Given, flag_of, load_settings, unknown_setting
 from leveret.server.setting_types import Port, Switch
 from leveret.server.settings import DECLARATIONS, Declaration, Settings, SettingsError
 from leveret.storage.errors import StorageError
@@ -26,14 +28,20 @@ class _Parser(argparse.ArgumentParser):
 
 
 def run(arguments: list[str]) -> None:
-    try:
+    with reporting_errors():
         process.serve(read_settings(arguments))
+
+
+@contextlib.contextmanager
+def reporting_errors() -> Iterator[None]:
+    try:
+        yield
     except (SettingsError, ListenError, StorageError) as error:
         print(f"leveret: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, SettingsError) else 1)
 
 
-def read_settings(arguments: list[str]) -> Settings:
+def read_settings(arguments: list[str], fallbacks: Iterable[Given] = ()) -> Settings:
     parsed, unknown = _parser().parse_known_args(arguments)
     if unknown and unknown[0].startswith("-"):
         known = map(flag_of, [*DECLARATIONS, "config"])
@@ -43,7 +51,7 @@ def read_settings(arguments: list[str]) -> Settings:
         raise SettingsError("serve takes only options. Put a value that has spaces in quotes")
     flags = vars(parsed)
     config = flags.pop("config", None)
-    return load_settings(flags, os.environ, config)
+    return load_settings(flags, os.environ, config, fallbacks)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -15,7 +15,7 @@ from leveret.server.settings import Settings
 logger = logging.getLogger(__name__)
 
 BACKLOG = 4096
-_LOOPBACK = ("127.0.0.1", "::1")
+_IN_BOTH_FAMILIES = {None: ("127.0.0.1", "::1"), "*": ("0.0.0.0", "::")}
 
 
 class ListenError(Exception):
@@ -30,10 +30,12 @@ def open_ports(settings: Settings) -> Iterator[dict[str, list[socket.socket]]]:
         wanted |= {"amqp/ssl": "tls_port", "https": "https_port"}
     if settings.metrics_port is not None:
         wanted["http/prometheus"] = "metrics_port"
+    if settings.cluster is not None:
+        wanted["clustering"] = "peer_port"
     with contextlib.ExitStack() as stack:
         ports = {}
         for protocol, name in wanted.items():
-            opened = _open_listeners(settings.host, getattr(settings, name), flag_of(name))
+            opened = _open_listeners(settings.host, settings.port_for(name), flag_of(name))
             ports[protocol] = list(map(stack.enter_context, opened))
         yield ports
 
@@ -85,8 +87,8 @@ def _open_listeners(host: str | None, port: int, option: str) -> list[socket.soc
 
 
 def _addresses(host: str | None) -> list[tuple[socket.AddressFamily, str]]:
-    if host is None:
-        return list(zip((socket.AF_INET, socket.AF_INET6), _LOOPBACK, strict=True))
+    if both := _IN_BOTH_FAMILIES.get(host):
+        return list(zip((socket.AF_INET, socket.AF_INET6), both, strict=True))
     try:
         found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:

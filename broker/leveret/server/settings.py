@@ -13,7 +13,9 @@ from leveret.server.setting_types import (
     TIB,
     Choice,
     Count,
+    DatabaseUrl,
     Duration,
+    HostAndPort,
     Kind,
     Location,
     Memory,
@@ -27,6 +29,7 @@ from leveret.server.setting_types import (
 )
 from leveret.server.setting_types import MIB as MIB
 
+_PEER_OFFSET = 20000
 _YEAR = 365 * 86400
 
 
@@ -38,7 +41,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Sizes are in bytes and times in seconds."""
 
     host: Annotated[
-        str | None, Text("ADDRESS"), "Address to listen on. By default, loopback only."
+        str | None,
+        Text("ADDRESS"),
+        "Address to listen on, or * for all. By default, loopback only.",
     ] = None
     port: Annotated[int, Port(), "AMQP port. Here and below, 0 picks a free port."] = 5672
     http_port: Annotated[int, Port(), "Port of the management API."] = 15672
@@ -88,6 +93,21 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         "The part of a client's certificate that names its user.",
     ] = "distinguished_name"
 
+    cluster: Annotated[
+        str | None, DatabaseUrl("URL"), "Join the cluster in this PostgreSQL database."
+    ] = None
+    peer_port: Annotated[
+        int | None, Port(), "Port for a cluster's other nodes. By default, the AMQP port + 20000."
+    ] = None
+    advertise: Annotated[
+        tuple[str, int | None] | None,
+        HostAndPort(),
+        "Where other nodes reach that port. By default, the address that it listens on.",
+    ] = None
+    cluster_provider_replicates: Annotated[
+        bool, Switch(), "Accept a database with only asynchronous standbys: its disk is replicated."
+    ] = False
+
     max_message_size: Annotated[int, Size(1, GIB), "Largest message body."] = 128 * MIB
     frame_max: Annotated[int, Size(4 * KIB, 16 * MIB), "Largest frame."] = 128 * KIB
     channel_max: Annotated[int, Count(1, 65535), "Most channels on one connection."] = 2047
@@ -130,6 +150,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             if getattr(self, name) and not getattr(self, needed):
                 raise SettingsError(f"the setting {name} needs {needed} to be set too")
 
+    def port_for(self, name: str) -> int:
+        port: int | None = getattr(self, name)
+        if port is None:  # only the peer port is used when it is not set
+            return self.port + _PEER_OFFSET if 0 < self.port < 65536 - _PEER_OFFSET else 0
+        return port
+
     def limits(self) -> Limits:
         return Limits(*(getattr(self, name) for name in Limits._fields))
 
@@ -140,6 +166,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 _NEEDS = (
     ("default_user", "default_password"),
     ("default_password", "default_user"),
+    ("advertise", "cluster"),
     ("tls_key", "tls_certificate"),
     ("tls_only", "tls_certificate"),
     ("tls_client_ca", "tls_certificate"),
