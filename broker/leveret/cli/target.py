@@ -11,14 +11,16 @@ import typer
 from leveret.client.api import Api
 from leveret.client.endpoints import find_endpoint
 
-_PANEL = "Which broker"
+Command = Callable[..., None]
+
+PANEL = "Which broker"
 
 
 def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=_PANEL)
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=PANEL)
 
 
-_OPTIONS = {
+OPTIONS: dict[str, Any] = {
     "data_dir": Annotated[
         Path | None, _option("FOLDER", "Of a local broker. By default, as for `leveret serve`.")
     ],
@@ -28,19 +30,23 @@ _OPTIONS = {
 }
 
 
-def with_api(command: Callable[..., None]) -> Callable[..., None]:
+def with_api(command: Command) -> Command:
     """Gives a command these options in place of its first parameter, an Api."""
+    return supplying(command, OPTIONS, lambda **where: Api(find_endpoint(**where)))
+
+
+def supplying(command: Command, options: dict[str, Any], make: Callable[..., object]) -> Command:
+    """The command's first parameter becomes `options`, from whose values `make` makes it."""
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        endpoint = find_endpoint(**{name: values.pop(name) for name in _OPTIONS})
-        command(Api(endpoint), **values)
+        first = make(**{name: values.pop(name) for name in options})
+        command(first, **values)
 
-    own = list(inspect.signature(command).parameters.values())[1:]
-    added = [
+    parameters = list(inspect.signature(command).parameters.values())[1:] + [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in _OPTIONS.items()
+        for name, kind in options.items()
     ]
-    run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run

@@ -43,6 +43,11 @@ class ApiError(ClientError):
         self.reason = reason  # in the broker's own words
 
 
+class NotFound(ApiError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, http.client.NOT_FOUND, message)
+
+
 class Answer(NamedTuple):
     status: int
     headers: Message
@@ -69,10 +74,8 @@ class Api:
         """Like `get`, but None if there is no such thing."""
         try:
             return self.get(*path, query=query)
-        except ApiError as error:
-            if error.status != http.client.NOT_FOUND:
-                raise
-        return None
+        except NotFound:
+            return None
 
     def post(self, *path: str, body: object) -> Any:
         return self.call("POST", *path, body=body).value
@@ -164,6 +167,8 @@ class Api:
             return self._not_a_broker("a redirection")
         details = value if isinstance(value, dict) else {}
         message = reason = str(details.get("reason") or f"{response.status} {response.reason}")
+        if response.status == http.client.NOT_FOUND:
+            return NotFound(reason)
         if self.endpoint.login and "WWW-Authenticate" in response.headers:
             message = f"{self.endpoint} refused user {self.endpoint.login[0]!r}: {reason}"
         return ApiError(message, response.status, reason)

@@ -108,6 +108,7 @@ def find_endpoint(
     user: str | None = None,
     password: str | None = None,
     ca_file: Path | None = None,
+    may_ask: bool = True,
 ) -> LocalEndpoint | RemoteEndpoint:
     """From a command's options, and for those not given the LEVERET_* variables."""
     if data_dir and url:
@@ -124,7 +125,8 @@ def find_endpoint(
     url_user, url_password = endpoint.login or ("", "")
     user = user or url_user or os.environ.get("LEVERET_USER") or "guest"
     password = password or (url_password if user == url_user else "")
-    endpoint.login = user, password or os.environ.get("LEVERET_PASSWORD") or _ask_password(user)
+    password = password or os.environ.get("LEVERET_PASSWORD") or _ask_password(user, may_ask)
+    endpoint.login = user, password
     return endpoint
 
 
@@ -153,10 +155,10 @@ def _trusting(ca_file: Path | str | None) -> ssl.SSLContext | None:
         raise ClientError(f"cannot read the CA file {ca_file}: {error.strerror}") from None
 
 
-def _ask_password(user: str) -> str:
+def _ask_password(user: str, may_ask: bool) -> str:
     if user == "guest":
         return "guest"
-    if not sys.stdin.isatty():
+    if not (may_ask and sys.stdin and sys.stdin.isatty()):
         raise ClientError(f"user {user!r} needs a password. Set LEVERET_PASSWORD")
     from getpass import getpass
 
