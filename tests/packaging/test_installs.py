@@ -51,7 +51,9 @@ def find_python(tmp_path_factory):
     def find(version):
         if sys.version.startswith(f"{version}."):
             return sys.executable
-        if found := shutil.which(f"python{version}"):
+        # With pyenv, the name is on the PATH even where it does not run.
+        found = shutil.which(f"python{version}")
+        if found and subprocess.run([found, "--version"], capture_output=True).returncode == 0:
             return found
         assert shutil.which("micromamba"), f"these tests need python{version}, or micromamba"
         prefix = tmp_path_factory.getbasetemp() / f"python{version}"

@@ -38,7 +38,10 @@ def settings_from(options: Mapping[str, object], scratch: Path) -> Settings:
             raise unknown_setting(name, _SOURCE, DECLARATIONS)
     if isinstance(definitions := values.get("definitions"), dict):
         values["definitions"] = file = scratch / "definitions.json"
-        file.write_text(json.dumps(definitions), encoding="utf-8")
+        try:
+            file.write_text(json.dumps(definitions), encoding="utf-8")
+        except (TypeError, ValueError) as error:
+            raise SettingsError(f"the definitions {_SOURCE} must be JSON: {error}") from None
     user = _GUEST if values.keys().isdisjoint(_GUEST) else {}
     values = {**_DEFAULTS, **user, **values, "data_dir": scratch / "data"}
     # Paths are made absolute, as a test may change the working folder before a restart.
