@@ -33,10 +33,6 @@ def first_batch(log_id: bytes) -> bytes:
     return pack_batch(log_id, 0, 0, 0, CLEAN_STOP, [])
 
 
-def first_batch(log_id: bytes) -> bytes:
-    return pack_batch(log_id, 0, 0, 0, CLEAN_STOP, [])
-
-
 def create_journal(layout: Layout) -> None:
     layout.journal.append(0, 0, first_batch(layout.log_id), last=False)
     layout.journal.close()
