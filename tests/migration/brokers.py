@@ -1,6 +1,7 @@
 """The two sides of a migration, seen through pika and plain HTTP."""
 
 import base64
+import hashlib
 import json
 import subprocess
 import uuid
@@ -53,9 +54,10 @@ class Site:
         everything = dict.fromkeys(("configure", "write", "read"), ".*")
         self.api("PUT", f"permissions/{{v}}/{user}", everything)
 
-    def add_user(self, password, tags=""):
-        """It is named like the vhost, and removed with it."""
-        self.api("PUT", "users/{v}", {"password": password, "tags": tags})
+    def add_user(self, password):
+        """It is named like the vhost, and removed with it. Its hash is of RabbitMQ's kind."""
+        hashed = base64.b64encode(b"salt" + hashlib.sha256(b"salt" + password.encode()).digest())
+        self.api("PUT", "users/{v}", {"password_hash": hashed.decode(), "tags": ""})
         self.permit(self.vhost)
 
     def url_of_user(self, password):

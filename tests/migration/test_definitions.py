@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from leveret.client.url import parse_url
-from leveret.migration.side import http_address
+from leveret.migration.side import Side
 from tests.migration.brokers import Pair, Site, counts, numbered
 
 only_leveret = pytest.mark.parametrize("pair", ["leveret-to-leveret"], indirect=True)
@@ -57,6 +57,31 @@ def test_what_rabbitmq_lacks_is_named_and_the_rest_is_carried(pair):
     assert binding.startswith("binding of 'later' to 'jobs'")
     assert report["definitions"]["exchanges"] == report["definitions"]["bindings"] == 1
     assert pair.target.bodies("jobs") == numbered(2)
+
+
+@pytest.mark.rabbitmq
+@pytest.mark.parametrize("pair", ["leveret-to-rabbitmq"], indirect=True)
+def test_a_password_that_rabbitmq_cannot_check_is_named(pair):
+    pair.source.api("PUT", "users/{v}", {"password": "secret", "tags": "monitoring"})
+    pair.source.permit(pair.source.vhost)
+
+    [problem] = pair.migrate(status=1)["not_carried"]
+
+    assert problem.startswith(f"password of user '{pair.source.vhost}'")
+    user = pair.target.api("GET", "users/{v}")
+    assert (user["tags"], user["password_hash"]) == (["monitoring"], "")
+
+
+@pytest.mark.rabbitmq
+@pytest.mark.parametrize("pair", ["leveret-to-rabbitmq"], indirect=True)
+def test_a_queue_that_rabbitmq_refuses_moves_once_it_is_declared_there(pair):
+    pair.source.fill("limited", numbered(2), {"x-delivery-limit": 3})
+
+    assert "invalid arg 'x-delivery-limit'" in pair.migrate(status=1)["not_carried"][0]
+    pair.target.fill("limited")
+    pair.migrate()
+
+    assert pair.target.bodies("limited") == numbered(2)
 
 
 def test_a_dry_run_counts_and_changes_nothing(pair):
@@ -114,12 +139,13 @@ def test_mistakes_are_explained_without_the_password(pair):
             "needs the right password": ["--from", pair.source.url_of_user("secret")],
             "has no vhost 'absent'": ["--from", f"{pair.source.root_url}/absent"],
             "--from must name": ["--from", pair.source.root_url, "--to", pair.target.url],
-            "--to-http sets": ["--to-http", f"http://127.0.0.1:{closed.getsockname()[1]}"],
+            "--to-http has": ["--to-http", f"http://127.0.0.1:{closed.getsockname()[1]}"],
             "--to-http must be like": ["--to-http", pair.target.url_of_user("secret")],
         }
         for cause, options in mistakes.items():
             done = pair.run(*options)
-            assert (done.returncode, done.stdout) == (1, "")
+            assert done.returncode in (1, 3)
+            assert done.stdout == ""
             assert cause in done.stderr
             assert "secret" not in done.stderr
 
@@ -134,4 +160,4 @@ def test_mistakes_are_explained_without_the_password(pair):
     ],
 )
 def test_the_http_address_follows_from_the_url_unless_it_is_given(url, given, expected):
-    assert http_address(parse_url(url), given, "--from-http") == expected
+    assert str(Side(parse_url(url), given, "--from-http").endpoint) == expected

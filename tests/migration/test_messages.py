@@ -1,6 +1,7 @@
 from decimal import Decimal
 
 import pika
+import pytest
 
 from tests.migration.brokers import counts, numbered
 from tests.support.process import wait_until
@@ -161,3 +162,17 @@ def test_held_messages_and_exclusive_queues_are_named(pair):
     assert counts(report) == {"jobs": (2, 2, 0)}
     assert "1 unacknowledged" in report["not_carried"][0]
     assert any("'private'" in note and "exclusive" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("pair", ["leveret-to-leveret"], indirect=True)
+def test_messages_that_are_not_due_are_named(pair):
+    pair.source.fill("jobs", numbered(1), {"x-delayed-retry-min": 3_600_000})
+    channel = pair.source.channel()
+    channel.basic_reject(channel.basic_get("jobs")[0].delivery_tag)
+    channel.exchange_declare("later", "x-delayed-message", arguments={"x-delayed-type": "direct"})
+    channel.basic_publish("later", "", b"", pika.BasicProperties(headers={"x-delay": 3_600_000}))
+
+    delayed, retried = pair.migrate(status=1)["not_carried"]
+
+    assert delayed.startswith("1 delayed messages of exchange 'later'")
+    assert "1 messages are waiting on the source to be retried" in retried

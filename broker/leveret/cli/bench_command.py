@@ -1,12 +1,12 @@
 """`leveret bench`."""
 
-import json
 from dataclasses import asdict, fields, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from leveret.bench.workload import SCENARIOS, STAMP_SIZE, ExchangeType, QueueType, Workload
+from leveret.cli.output import write_facts, write_json
 
 if TYPE_CHECKING:
     from leveret.bench.run import Result
@@ -74,21 +74,14 @@ def bench(
 ) -> None:
     """Measure a broker's rate and latency, on queues that are made and removed for the run."""
     from leveret.bench.launch import measure
-    from leveret.client.errors import ClientError
     from leveret.client.url import parse_url
-    from leveret.server.logs import printable
 
     workload = _workload(scenario, context.params)
-    try:
-        result = measure(parse_url(url), workload, patience)
-    except ClientError as error:
-        typer.echo(f"leveret: {printable(str(error))}", err=True)
-        raise typer.Exit(1) from None
+    result = measure(parse_url(url), workload, patience)
     if as_json:
-        typer.echo(json.dumps({"scenario": scenario, **asdict(result)}))
+        write_json({"scenario": scenario, **asdict(result)})
     else:
-        for label, text in _summary(scenario, result).items():
-            typer.echo(f"{label:<10}{printable(text)}")
+        write_facts({**_summary(scenario, result)}, indent="")
     raise typer.Exit(1 if result.faults else 0)
 
 

@@ -1,11 +1,12 @@
 """`leveret migrate`."""
 
-import json
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
+from leveret.cli.output import count_of, say, write_json
+from leveret.client.errors import ClientError
 from leveret.migration.report import Report
 
 app = typer.Typer()
@@ -43,9 +44,7 @@ def migrate(
     """Copy definitions and move queued messages from one running broker to another."""
     import asyncio
 
-    from leveret.client.errors import ClientError
     from leveret.migration import launch
-    from leveret.server.logs import printable
 
     if dry_run and follow:
         raise typer.BadParameter("--dry-run has nothing to --follow")
@@ -54,15 +53,13 @@ def migrate(
     try:
         asyncio.run(launch.migrate(request, report))
     except (ClientError, KeyboardInterrupt) as error:
-        reason = str(error) or "interrupted"
-        typer.echo(f"leveret: {printable(reason)}", err=True)
         if not report.queues and not report.definitions:
-            raise typer.Exit(1) from None
-        report.problem("the rest of the migration", reason)
+            raise
+        report.problem("the rest of the migration", str(error) or "interrupted")
     if as_json:
-        typer.echo(json.dumps(_as_data(report)))
+        write_json(_as_data(report))
     else:
-        typer.echo("\n".join(map(printable, _as_lines(report, dry_run))))
+        say(*_as_lines(report, dry_run))
     raise typer.Exit(1 if report.problems() else 0)
 
 
@@ -85,5 +82,5 @@ def _as_lines(report: Report, dry_run: bool) -> list[str]:
     for heading, entries in (("Notes", report.notes), ("Not carried", report.problems())):
         if entries:
             lines += ["", f"{heading}:", *(f"  - {entry}" for entry in entries)]
-    outcome = "Dry run: nothing was changed." if dry_run else f"Moved {report.moved():,} messages."
-    return [*lines, "", outcome]
+    moved = f"Moved {count_of(report.moved(), 'message')}."
+    return [*lines, "", "Dry run: nothing was changed." if dry_run else moved]

@@ -3,9 +3,11 @@
 import json
 from typing import Any
 
+from leveret.access.passwords import SCRYPT, SHA256
+from leveret.client.api import ApiError
 from leveret.client.errors import ClientError
 from leveret.migration.report import Report
-from leveret.migration.side import Rejected, Side
+from leveret.migration.side import Side
 
 Item = dict[str, Any]
 HELPER_PREFIX = "leveret.moved."  # see `forwarder`
@@ -46,6 +48,8 @@ class Definitions:
         wanted = self._choose(await self._source.get("definitions"))
         self.on_target = await self._target.get("definitions")
         added = {kind: self._lacking(kind, items) for kind, items in wanted.items()}
+        if self.on_target.get("product_name") != "Leveret":
+            added["users"] = [self._for_rabbitmq(user) for user in added["users"]]
         added["permissions"] += self._own_permissions(added["permissions"])
         if not dry_run:
             refusals: dict[str, str] = {}
@@ -83,11 +87,6 @@ class Definitions:
             reason = "shovels, federation and other plugins' settings are not carried"
             self._report.problem(_describe(kind, item), reason)
             return False
-        if kind == "exchanges" and item["type"] == "x-delayed-message":
-            self._report.note(
-                f"{_describe(kind, item)}: messages that it is delaying cannot be read. They reach "
-                "the source's queues when due, where --follow or another run finds them"
-            )
         if kind in ("exchanges", "bindings"):
             return not item["name" if kind == "exchanges" else "source"].startswith(HELPER_PREFIX)
         return kind != "global_parameters" or item["name"] not in _BROKERS_OWN
@@ -110,6 +109,13 @@ class Definitions:
                 )
         return lacking
 
+    def _for_rabbitmq(self, user: Item) -> Item:
+        if user.get("hashing_algorithm") != SCRYPT or not user["password_hash"]:
+            return user
+        reason = "the target cannot check a password that was set on Leveret, so set it again there"
+        self._report.problem(f"password of user '{user['name']}'", reason)
+        return user | {"password_hash": "", "hashing_algorithm": SHA256}
+
     def _own_permissions(self, coming: list[Item]) -> list[Item]:
         """The target's user has to publish in each vhost, even if the source never knew them."""
         known = {*self._present("permissions"), *(_identity("permissions", p) for p in coming)}
@@ -126,9 +132,11 @@ class Definitions:
         try:
             if items:
                 await self._target.post("definitions", {kind: items})
-        except Rejected as refusal:
+        except ApiError as refusal:
             if len(items) == 1:
-                return {kind + _identity(kind, items[0]): f"the target refused it: {refusal}"}
+                return {
+                    kind + _identity(kind, items[0]): f"the target refused it: {refusal.reason}"
+                }
             half = len(items) // 2
             return await self._import(kind, items[:half]) | await self._import(kind, items[half:])
         return {}

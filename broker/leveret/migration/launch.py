@@ -1,10 +1,9 @@
-"""Gives a migration its HTTP session, its progress line and its signal handling."""
+"""Gives a migration its progress line and its signal handling."""
 
 import asyncio
 import signal
 from typing import NamedTuple
 
-import aiohttp
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
@@ -15,7 +14,6 @@ from leveret.migration.report import Report
 from leveret.migration.side import Side
 from leveret.server.logs import printable
 
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=15, sock_read=600)  # a large import takes minutes
 _LOG_SECONDS = 5
 
 
@@ -29,16 +27,15 @@ class Request(NamedTuple):
 
 
 async def migrate(request: Request, report: Report) -> None:
-    async with aiohttp.ClientSession(timeout=_TIMEOUT) as session:
-        source = Side(parse_url(request.source), request.source_http, "--from-http", session)
-        target = Side(parse_url(request.target), request.target_http, "--to-http", session)
-        migration = Migration(source, target, report, _stop_on_signal())
-        showing = asyncio.create_task(_show_progress(migration, report))
-        try:
-            await migration.run(request.dry_run, request.follow)
-        finally:
-            showing.cancel()
-            await asyncio.wait([showing])
+    source = Side(parse_url(request.source), request.source_http, "--from-http")
+    target = Side(parse_url(request.target), request.target_http, "--to-http")
+    migration = Migration(source, target, report, _stop_on_signal())
+    showing = asyncio.create_task(_show_progress(migration, report))
+    try:
+        await migration.run(request.dry_run, request.follow)
+    finally:
+        showing.cancel()
+        await asyncio.wait([showing])
 
 
 def _stop_on_signal() -> asyncio.Event:

@@ -17,7 +17,7 @@ from leveret.migration.side import Side, look_at
 from leveret.migration.transfer import Context, Transfer
 from leveret.wire.errors import NotFound, ResourceLocked
 
-Details = dict[str, Any]  # a queue, as the HTTP API lists it
+Details = dict[str, Any]  # a queue or exchange, as the HTTP API lists it
 Visit = Callable[[Transfer, Details, Connection], Awaitable[None]]
 
 _FOLLOW_SECONDS = 1
@@ -46,7 +46,7 @@ class Migration:
         context = self._context
         context.impersonates = "impersonator" in (await context.target.get("whoami"))["tags"]
         await self._definitions.copy(dry_run)
-        queues = await self._list_queues()
+        queues = await self._list("queues")
         await self._visit(queues, self._count)
         while not dry_run:
             await self._visit(queues, self._move)
@@ -56,25 +56,37 @@ class Migration:
             with suppress(TimeoutError):
                 await asyncio.wait_for(context.stop.wait(), _FOLLOW_SECONDS)
                 break
-            queues = await self._list_queues()
+            queues = await self._list("queues")
             if any(
                 _key(queue) not in self._transfers for queue in queues if not queue["exclusive"]
             ):
                 await self._definitions.copy(dry_run)
         self._report.activity = "Counting what is left"
+        await self._name_delayed()  # first, or one could fall due between the two counts
         queues = await self._settled_queues()
         await self._visit(queues, self._name_holders if dry_run else self._name_leftovers)
 
-    async def _list_queues(self) -> list[Details]:
+    async def _list(self, kind: str) -> list[Details]:
         source = self._context.source
-        queues = await source.get("queues", *filter(None, [source.url.vhost]))
-        return sorted(queues, key=_key)
+        return sorted(await source.get(kind, *filter(None, [source.url.vhost])), key=_key)
+
+    async def _name_delayed(self) -> None:
+        advice = "cannot be read until they are due, so --follow or run again then"
+        for exchange in await self._list("exchanges"):
+            if exchange["type"] == "x-delayed-message":
+                subject = "exchange '{1}' in vhost '{0}'".format(*_key(exchange))
+                if (count := exchange.get("messages_delayed")) is None:
+                    self._report.note(f"{subject}: any delayed messages {advice}")
+                elif count:
+                    self._report.problem(
+                        f"{count:,} delayed messages of {subject}", f"they {advice}"
+                    )
 
     async def _settled_queues(self) -> list[Details]:
         """Gives RabbitMQ's figures time to forget the messages that this run, or the last, held."""
         deadline = monotonic() + STATISTICS_SECONDS
         while True:
-            queues = await self._list_queues()
+            queues = await self._list("queues")
             doubtful = any(
                 queue.get("messages_unacknowledged") and not queue["exclusive"] for queue in queues
             )
@@ -150,12 +162,12 @@ class Migration:
 
     async def _name_holders(self, transfer: Transfer, queue: Details, control: Connection) -> None:
         row, unacked = transfer.row, queue.get("messages_unacknowledged", 0)
-        waiting = queue.get("messages", 0) - queue.get("messages_ready", 0) - unacked
         if row.type == "stream" or row.problem:
             return
+        details = await self._context.source.find("queues", *_key(queue)) or {}
         if unacked:
             row.problem = f"{unacked:,} unacknowledged messages are held by the source's consumers"
-        elif waiting > 0:
+        elif waiting := details.get("messages_waiting"):
             row.problem = f"{waiting:,} messages are waiting on the source to be retried"
         elif queue["consumers"]:
             self._report.note(f"{row.describe()} still has consumers on the source")

@@ -1,96 +1,54 @@
 """One of the two brokers: its AMQP address, and its HTTP API."""
 
-import base64
+import asyncio
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any
-from urllib.parse import quote, urlsplit
 
-import aiohttp
 from pamqp.commands import Queue
-from yarl import URL
 
+from leveret.client.api import Api, ApiError
 from leveret.client.connection import Connection, connect
+from leveret.client.endpoints import RemoteEndpoint
 from leveret.client.errors import ClientError
 from leveret.client.url import BrokerUrl
 
 _HTTP_PORT_OFFSET = 10_000  # 5672 and 15672, or 5671 and 15671 with TLS
 
 
-class Rejected(ClientError):
-    """The HTTP API understood a request, and would not do it."""
-
-
-def http_address(url: BrokerUrl, given: str | None, option: str) -> str:
-    if given is None:
-        if url.port + _HTTP_PORT_OFFSET > 65_535:
-            raise ClientError(f"give the address of the HTTP API of {url} with {option}")
-        authority = replace(url, port=url.port + _HTTP_PORT_OFFSET).authority()
-        return f"{'https' if url.tls else 'http'}://{authority}"
-    try:
-        parts = urlsplit(given.strip())
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or "@" in given:
-        raise ClientError(
-            f"{option} must be like http://host:15672. It uses the login in the AMQP URL"
-        )
-    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/api')}"
-
-
 class Side:
-    """`option` is how the user corrects the HTTP address."""
+    """`option` is how the user gives `http`, the address of the API."""
 
-    def __init__(
-        self, url: BrokerUrl, http: str | None, option: str, session: aiohttp.ClientSession
-    ) -> None:
+    def __init__(self, url: BrokerUrl, http: str | None, option: str) -> None:
         self.url = url
-        self.http = http_address(url, http, option)
-        self._option = option
-        self._session = session
+        self.endpoint = RemoteEndpoint(http or _usual_http_address(url, option), url.tls, option)
+        self.endpoint.login = self.endpoint.login or (url.user, url.password)
+        self._api = Api(self.endpoint)
 
     def connect(self, vhost: str) -> AbstractAsyncContextManager[Connection]:
         return connect(replace(self.url, vhost=vhost), "leveret migrate")
 
     async def get(self, *path: str) -> Any:
-        return await self._request("GET", path, None)
+        try:
+            return await asyncio.to_thread(self._api.get, *path)
+        except ApiError as error:
+            advice = ""
+            if error.status in (401, 403):
+                advice = ". The user needs the right password, and the administrator tag"
+            raise ClientError(f"{self.endpoint}/api/{path[0]}: {error.reason}{advice}") from None
+
+    async def find(self, *path: str) -> Any:
+        return await asyncio.to_thread(self._api.find, *path)
 
     async def post(self, path: str, body: object) -> None:
-        await self._request("POST", (path,), body)
+        await asyncio.to_thread(self._api.post, path, body=body)
 
-    async def _request(self, method: str, path: tuple[str, ...], body: object) -> Any:
-        # Marked as encoded, or a queue named ".." would be taken for a step in the path.
-        url = str(URL(self.http)) + "/api/" + "/".join(quote(part, safe="") for part in path)
-        login = base64.b64encode(f"{self.url.user}:{self.url.password}".encode()).decode()
-        hint = f"{self._option} sets the address"
-        try:
-            async with self._session.request(
-                method,
-                URL(url, encoded=True),
-                json=body,
-                headers={"Authorization": f"Basic {login}"},
-                ssl=self.url.tls or True,
-                allow_redirects=False,
-            ) as response:
-                is_json = response.content_type == "application/json"
-                answer = await response.json() if is_json else None
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-            raise ClientError(
-                f"cannot use the HTTP API at {self.http} ({hint}): {cause or 'no answer'}"
-            ) from None
-        reason = answer.get("reason") if isinstance(answer, dict) else None
-        if response.status in (401, 403):
-            raise ClientError(
-                f"{self.http} refused user '{self.url.user}', who needs the right password and "
-                f"the administrator tag: {reason or response.reason}"
-            )
-        if response.status >= 400 and (reason or method == "POST"):
-            raise Rejected(str(reason or f"{response.status} {response.reason}"))
-        if response.status >= 300 or (method == "GET" and answer is None):
-            raise ClientError(f"{self.http} does not answer like a broker's HTTP API ({hint})")
-        return answer
+
+def _usual_http_address(url: BrokerUrl, option: str) -> str:
+    if url.port + _HTTP_PORT_OFFSET > 65_535:
+        raise ClientError(f"give the address of the HTTP API of {url} with {option}")
+    authority = replace(url, port=url.port + _HTTP_PORT_OFFSET).authority()
+    return f"{'https' if url.tls else 'http'}://{authority}"
 
 
 async def look_at(connection: Connection, queue: str) -> tuple[int, int]:
