@@ -1,9 +1,12 @@
 import socket
+from types import SimpleNamespace
 
 import pytest
 
 from leveret.client.url import parse_url
-from leveret.migration.side import Side
+from leveret.migration.definitions import Definitions
+from leveret.migration.report import Report
+from leveret.migration.side import http_endpoint
 from tests.migration.brokers import Pair, Site, counts, numbered
 
 only_leveret = pytest.mark.parametrize("pair", ["leveret-to-leveret"], indirect=True)
@@ -84,6 +87,25 @@ def test_a_queue_that_rabbitmq_refuses_moves_once_it_is_declared_there(pair):
     assert pair.target.bodies("limited") == numbered(2)
 
 
+async def test_a_shovel_is_named_without_the_password_in_it():
+    def exporting(**definitions):
+        async def get(path):
+            return {"vhosts": [{"name": "/"}], **definitions}
+
+        return SimpleNamespace(url=parse_url("amqp://broker"), get=get)
+
+    shovel = {"vhost": "/", "component": "shovel", "name": "feed"}
+    source = exporting(parameters=[shovel | {"value": {"src-uri": "amqp://u:secret@far"}}])
+    report = Report()
+
+    await Definitions(source, exporting(), report).copy(dry_run=True)
+
+    [problem] = report.problems()
+    assert problem.startswith("shovel 'feed' in vhost '/'")
+    assert "secret" not in problem
+    assert "parameters" not in report.definitions
+
+
 def test_a_dry_run_counts_and_changes_nothing(pair):
     pair.source.fill("jobs", numbered(3))
 
@@ -160,4 +182,4 @@ def test_mistakes_are_explained_without_the_password(pair):
     ],
 )
 def test_the_http_address_follows_from_the_url_unless_it_is_given(url, given, expected):
-    assert str(Side(parse_url(url), given, "--from-http").endpoint) == expected
+    assert str(http_endpoint(parse_url(url), given, "--from-http")) == expected

@@ -1,6 +1,9 @@
 """One of the two brokers: its AMQP address, and its HTTP API."""
 
 import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any
@@ -16,39 +19,65 @@ from leveret.client.url import BrokerUrl
 _HTTP_PORT_OFFSET = 10_000  # 5672 and 15672, or 5671 and 15671 with TLS
 
 
+def http_endpoint(url: BrokerUrl, given: str | None, option: str) -> RemoteEndpoint:
+    if given is None:
+        if url.port + _HTTP_PORT_OFFSET > 65_535:
+            raise ClientError(f"give the address of the HTTP API of {url} with {option}")
+        authority = replace(url, port=url.port + _HTTP_PORT_OFFSET).authority()
+        given = f"{'https' if url.tls else 'http'}://{authority}"
+    elif "@" in given:
+        raise ClientError(
+            f"{option} must be like http://host:15672. It uses the login in the AMQP URL"
+        )
+    endpoint = RemoteEndpoint(given, url.tls, option)
+    endpoint.login = url.user, url.password
+    return endpoint
+
+
 class Side:
-    """`option` is how the user gives `http`, the address of the API."""
+    """`option` is how the user corrects the HTTP address."""
 
     def __init__(self, url: BrokerUrl, http: str | None, option: str) -> None:
         self.url = url
-        self.endpoint = RemoteEndpoint(http or _usual_http_address(url, option), url.tls, option)
-        self.endpoint.login = self.endpoint.login or (url.user, url.password)
-        self._api = Api(self.endpoint)
+        self._api = Api(http_endpoint(url, http, option))
 
     def connect(self, vhost: str) -> AbstractAsyncContextManager[Connection]:
         return connect(replace(self.url, vhost=vhost), "leveret migrate")
 
     async def get(self, *path: str) -> Any:
-        try:
-            return await asyncio.to_thread(self._api.get, *path)
-        except ApiError as error:
-            advice = ""
-            if error.status in (401, 403):
-                advice = ". The user needs the right password, and the administrator tag"
-            raise ClientError(f"{self.endpoint}/api/{path[0]}: {error.reason}{advice}") from None
+        return await self._request(lambda: self._api.get(*path))
 
     async def find(self, *path: str) -> Any:
-        return await asyncio.to_thread(self._api.find, *path)
+        return await self._request(lambda: self._api.find(*path))
 
     async def post(self, path: str, body: object) -> None:
-        await asyncio.to_thread(self._api.post, path, body=body)
+        await self._request(lambda: self._api.post(path, body=body))
+
+    async def _request(self, call: Callable[[], Any]) -> Any:
+        try:
+            return await _in_background(call)
+        except ApiError as error:
+            if error.status not in (401, 403):
+                raise
+            raise ClientError(
+                f"{self._api.endpoint} refused user '{self.url.user}', who needs the right "
+                f"password and the administrator tag: {error.reason}"
+            ) from None
 
 
-def _usual_http_address(url: BrokerUrl, option: str) -> str:
-    if url.port + _HTTP_PORT_OFFSET > 65_535:
-        raise ClientError(f"give the address of the HTTP API of {url} with {option}")
-    authority = replace(url, port=url.port + _HTTP_PORT_OFFSET).authority()
-    return f"{'https' if url.tls else 'http'}://{authority}"
+def _in_background(call: Callable[[], Any]) -> asyncio.Future[Any]:
+    """Not `to_thread`, with which Ctrl-C would have to wait for a slow answer."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(outcome)
 
 
 async def look_at(connection: Connection, queue: str) -> tuple[int, int]:
