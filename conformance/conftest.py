@@ -17,6 +17,7 @@ PATIENCE_WITH_AN_EXPECTED_FAILURE = 1.5
 
 def pytest_addoption(parser):
     parser.addoption("--url", help="the broker to test; without it, Leveret is started")
+    parser.addoption("--http-url", help="the management API of the broker at --url")
 
 
 def pytest_collection_modifyitems(items):
@@ -32,12 +33,18 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.fixture(scope="session")
-def url(pytestconfig, tmp_path_factory):
+def addresses(pytestconfig, tmp_path_factory):
+    """The broker's AMQP URL, and that of its management API if it is known."""
     if given := pytestconfig.getoption("url"):
-        yield given
+        yield given, pytestconfig.getoption("http_url")
     else:
         with processes.leveret(tmp_path_factory.mktemp("leveret")) as server:
-            yield server.url
+            yield server.url, server.http_url
+
+
+@pytest.fixture(scope="session")
+def url(addresses):
+    return addresses[0]
 
 
 @pytest.fixture(scope="session")

@@ -107,7 +107,8 @@ def _suite(arguments: list[str], reference: Reference) -> list[str]:
     paths = [Path(argument.partition("::")[0]).resolve() for argument in arguments]
     if not any(path.exists() and path.is_relative_to(SUITE.resolve()) for path in paths):
         arguments = [str(SUITE), *arguments]
-    return [sys.executable, "-m", "pytest", *arguments, f"--url={reference.url}"]
+    where = [f"--url={reference.url}", f"--http-url={reference.http_url}"]
+    return [sys.executable, "-m", "pytest", *arguments, *where]
 
 
 if __name__ == "__main__":

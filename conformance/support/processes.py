@@ -17,6 +17,7 @@ STOP_SECONDS = 30
 class Server(NamedTuple):
     process: subprocess.Popen
     url: str
+    http_url: str | None = None
 
 
 def free_ports(count: int) -> list[int]:
@@ -56,7 +57,7 @@ def leveret(folder: Path) -> Iterator[Server]:
     command = [Path(sys.executable).with_name("leveret"), "serve", "--port", str(port)]
     command += ["--http-port", str(http_port), "--data-dir", folder / "data"]
     with serving(command, port, folder / "leveret.log") as server:
-        yield server
+        yield server._replace(http_url=f"http://{HOST}:{http_port}")
 
 
 def _listens(port: int) -> bool:

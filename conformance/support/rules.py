@@ -12,6 +12,10 @@ def extension(name: str) -> pytest.MarkDecorator:
     return pytest.mark.rule(f"RabbitMQ extension: {name}")
 
 
+def endpoint(path: str) -> pytest.MarkDecorator:
+    return pytest.mark.rule(f"RabbitMQ HTTP API: {path}")
+
+
 def addition(name: str) -> pytest.MarkDecorator:
     return pytest.mark.rule(f"Leveret extension: {name}")
 
