@@ -2,11 +2,14 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from leveret.storage.ports import File
 
 _OPEN_READERS = 8
+# With this, one system call both writes and syncs. Elsewhere it may stop at the drive's cache.
+_WRITE_THROUGH = os.O_DSYNC if sys.platform == "linux" else 0
 
 
 def sync_descriptor(descriptor: int) -> None:
@@ -39,9 +42,11 @@ def make_folder(path: Path, synced: bool = True) -> None:
 
 
 class DiskFile:
-    def __init__(self, path: Path, synced: bool) -> None:
+    def __init__(self, path: Path, synced: bool, syncs_writes: bool) -> None:
         self._synced = synced
-        self._file = open(path, "r+b", buffering=0, opener=_create_private)  # noqa: SIM115
+        self._sync_after_write = syncs_writes and not _WRITE_THROUGH
+        opener = partial(_create_private, _WRITE_THROUGH if synced and syncs_writes else 0)
+        self._file = open(path, "r+b", buffering=0, opener=opener)  # noqa: SIM115
         self._offset = 0
 
     def size(self) -> int:
@@ -56,6 +61,8 @@ class DiskFile:
         while left:
             left = left[self._file.write(left) :]
         self._offset = offset + len(data)
+        if self._sync_after_write:
+            self.sync()
 
     def sync(self) -> None:
         if self._synced:
@@ -65,8 +72,8 @@ class DiskFile:
         self._file.close()
 
 
-def _create_private(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_CREAT, 0o600)
+def _create_private(extra_flags: int, path: str, flags: int) -> int:
+    return os.open(path, flags | extra_flags | os.O_CREAT, 0o600)
 
 
 class DiskFolder:
@@ -78,8 +85,8 @@ class DiskFolder:
     def sizes(self) -> dict[str, int]:
         return {entry.name: entry.stat().st_size for entry in self.path.glob("*")}
 
-    def open(self, name: str) -> File:
-        return DiskFile(self.path / name, self._synced)
+    def open(self, name: str, *, syncs_writes: bool = False) -> File:
+        return DiskFile(self.path / name, self._synced, syncs_writes)
 
     def read(self, name: str, offset: int, size: int) -> bytes:
         try:
@@ -90,7 +97,8 @@ class DiskFolder:
             return b""
 
     def read_cached(self, name: str, offset: int, size: int) -> bytes | None:
-        if sys.platform != "linux":
+        # A Python built against an old C library, as conda's are, lacks the flag.
+        if sys.platform != "linux" or not hasattr(os, "RWF_NOWAIT"):
             return None
         buffer = bytearray(size)
         try:
