@@ -99,6 +99,7 @@ class Scheduler:
         self.now: i64 = self.real_now
         self.skipped: i64 = 0
         self.is_skipping = False
+        self.left_to_skip: i64 = 0
         self.budget: i64 = TURN_BUDGET
         self.turns: i64 = 0
         self.timers = Timers()

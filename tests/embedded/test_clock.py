@@ -92,6 +92,37 @@ def test_a_delayed_exchange_lets_go(amqp_broker, channel, bodies):
     assert (amqp_broker.delayed_messages("later"), bodies("jobs")) == ([], [b"job"])
 
 
+def test_a_stream_drops_what_has_grown_too_old(amqp_broker, channel, bodies):
+    arguments = {"x-queue-type": "stream", "x-max-age": "1h"}
+    channel.queue_declare("events", durable=True, arguments=arguments)
+    for body in (b"first", b"second", b"newest"):
+        channel.basic_publish("", "events", body)
+
+    amqp_broker.advance(HOUR)
+
+    assert bodies("events") == [b"newest"]
+
+
+def test_years_pass_while_a_dead_letter_waits_for_its_queue(amqp_broker, channel, bodies):
+    arguments = {
+        "x-queue-type": "quorum",
+        "x-overflow": "reject-publish",
+        "x-dead-letter-strategy": "at-least-once",
+        "x-dead-letter-exchange": "",
+        "x-dead-letter-routing-key": "due",
+        "x-message-ttl": 1000,
+    }
+    channel.queue_declare("waiting", durable=True, arguments=arguments)
+    channel.basic_publish("", "waiting", b"job")
+
+    amqp_broker.advance(10 * 365 * 24 * HOUR)
+    assert [m.status for m in amqp_broker.messages("waiting")] == ["waiting to be dead-lettered"]
+
+    channel.queue_declare("due")
+    amqp_broker.advance(1)
+    assert bodies("due") == [b"job"]
+
+
 def test_an_unused_queue_expires(amqp_broker, channel):
     channel.queue_declare("idle", arguments={"x-expires": HOUR * 1000})
 

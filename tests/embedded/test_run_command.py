@@ -15,7 +15,6 @@ import os, pika, warnings
 warnings.simplefilter("ignore", DeprecationWarning)
 assert os.environ["BROKER_URL"] == os.environ["AMQP_URL"]
 assert os.environ["AMQP_URL"].endswith("/shop")
-assert os.environ["AMQP_HTTP_URL"].startswith("http://127.0.0.1:")
 channel = pika.BlockingConnection(pika.URLParameters(os.environ["AMQP_URL"])).channel()
 channel.basic_publish("", "jobs", input())
 print(channel.basic_get("jobs")[2].decode())
@@ -51,6 +50,15 @@ def test_the_command_gets_a_broker_and_the_standard_streams(tmp_path):
     done = run(*options, "--", sys.executable, "-c", GET_A_JOB, input="hello", cwd=tmp_path)
 
     assert (done.returncode, done.stdout, done.stderr) == (0, "hello\n", "")
+
+
+def test_the_leveret_command_manages_the_throw_away_broker(monkeypatch, tmp_path):
+    monkeypatch.setenv("LEVERET_DATA_DIR", str(tmp_path))
+    login = ["--set", "default_user=tester", "--set", "default_password=p@ss/word"]
+
+    done = run(*login, "--", LEVERET, "user", "list")
+
+    assert (done.returncode, "tester" in done.stdout) == (0, True), done.stderr
 
 
 def test_options_after_the_commands_name_are_the_commands():

@@ -33,8 +33,9 @@ def check_server(mode, data_dir):
             assert f"({mode})" in greeting, greeting
             round_trip(re.search(r"amqp://[\d.:]+", greeting)[0])
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            http_url = re.search(r"http://[\d.:]+", greeting)[0]
             for page in ("/metrics", "/"):
-                with direct.open(re.search(r"http://[\d.:]+", greeting)[0] + page) as response:
+                with direct.open(http_url + page, timeout=60) as response:
                     assert response.read()
         finally:
             server.send_signal(signal.SIGTERM)

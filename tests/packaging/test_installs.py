@@ -71,7 +71,7 @@ class Installation:
         run(python, "-m", "venv", "--without-pip", folder / "venv")
 
     def pip(self, *arguments, **variables):
-        pip = (sys.executable, "-m", "pip", "--python", self._python)
+        pip = (sys.executable, "-m", "pip", "--quiet", "--python", self._python)
         run(*pip, *arguments, cwd=self._folder, **variables)
 
     def install(self, source, **variables):

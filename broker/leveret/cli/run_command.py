@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
+from urllib.parse import urlsplit
 
 import typer
 
@@ -19,7 +20,9 @@ _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    command: Annotated[
+        list[str], typer.Argument(metavar="COMMAND", help="With its arguments, after --.")
+    ],
     port: Annotated[int, typer.Option(help="AMQP port; 0 picks a free one.")] = 0,
     http_port: Annotated[int, typer.Option(help="Port of the management API.")] = 0,
     definitions: Annotated[
@@ -48,7 +51,9 @@ def run(
     child = _Child()
     try:
         with EmbeddedBroker(**options) as broker:
-            urls = dict.fromkeys(names, broker.url) | {"AMQP_HTTP_URL": broker.http_url}
+            login = urlsplit(broker.url).netloc.rpartition("@")[0]
+            urls = dict.fromkeys(names, broker.url)
+            urls["LEVERET_URL"] = broker.http_url.replace("://", f"://{login}@")
             status = child.run(command, os.environ | urls)
     except (SettingsError, ListenError, StorageError) as error:
         _fail(str(error), _NO_BROKER)

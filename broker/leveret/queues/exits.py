@@ -116,6 +116,7 @@ class Exits:
         else:
             waiting = queue.tally.live - queue.tally.ready - queue.tally.held
             pause = max(_REDIRECT_PAUSE_MS, waiting // _REDIRECTS_PER_MS)
+            pause = max(pause, self._scheduler.left_to_skip >> 5)  # or a skipped day takes minutes
             self._doom(page, slot, fate, self._scheduler.now + pause)
 
     def _on_due(self, page: Page, slot: i64, waiter: Task) -> bool:

@@ -127,7 +127,8 @@ class Stream(Queue):
                 return
             too_old_at = page.ready_at(page.first_ready()) + settings.max_age
             if not oversize and too_old_at > scheduler.now:
-                scheduler.by(too_old_at + _RETENTION_PAUSE_MS, self._retention)
+                pause = 0 if scheduler.is_skipping else _RETENTION_PAUSE_MS
+                scheduler.by(max(too_old_at, scheduler.now + pause), self._retention)
                 return
             self.backlog.remove(page, page.first_ready())
             if not scheduler.spend(1):

@@ -20,7 +20,7 @@ class HttpGateway:
         """The door is "api", "owner" (the Unix socket) or "metrics"."""
         if self._loading is None:
             self._loading = asyncio.get_running_loop().create_task(self._load())
-        if self._loading.done():
+        if self._loading.done() and not self._loading.exception():
             return self._loading.result().make_protocol(door)
         return _Lobby(self._loading, door)
 
@@ -54,7 +54,11 @@ class _Lobby(asyncio.Protocol):
     def _hand_over(self, loading: "asyncio.Task[Site]") -> None:
         if self._transport.is_closing():
             return
-        protocol = loading.result().make_protocol(self._door)
+        try:
+            protocol = loading.result().make_protocol(self._door)
+        except BaseException:  # the loop logs why the web server did not load
+            self._transport.abort()
+            raise
         self._transport.set_protocol(protocol)
         protocol.connection_made(self._transport)
         if self._early:

@@ -30,10 +30,10 @@ async def advance(broker: Broker, milliseconds: int) -> None:
         await _skip(broker, 0)
         while milliseconds:
             step = min(max(scheduler.timers.next_due() - scheduler.now, 1), milliseconds)
+            scheduler.left_to_skip = milliseconds = milliseconds - step
             await _skip(broker, step)
-            milliseconds -= step
     finally:
-        scheduler.is_skipping = False
+        scheduler.is_skipping, scheduler.left_to_skip = False, 0
     await catch_up(broker)
 
 
