@@ -5,13 +5,13 @@ PYTEST_OPTIONS ?= -n 2
 DEV := .venv/bin
 RUN := build/run/bin
 SOURCE := $(shell find broker/leveret -type f -not -path '*/__pycache__/*') pyproject.toml setup.py
-NEEDS_MORE := node or old_pika or system or rabbitmq or browser or container or packaging
+NEEDS_MORE := node or system or rabbitmq or browser or container or packaging or postgres
 
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
 
 .PHONY: run test lint lock clean test-compiled test-packaging test-node test-system
-.PHONY: conformance conformance-rabbitmq clients
+.PHONY: test-cluster conformance conformance-rabbitmq clients
 
 run: build/run/installed
 	@exec $(RUN)/leveret serve $(OPTIONS)
@@ -32,12 +32,19 @@ test-compiled: build/wheel/built clients
 	$(PYTHON) -m venv $$outside; \
 	$$outside/bin/pip install -q -r requirements-dev.txt build/wheel/*.whl; \
 	$$outside/bin/python -c "from leveret.server.process import is_compiled; assert is_compiled()"; \
-	$$outside/bin/pytest $(PYTEST_OPTIONS) -m "not (rabbitmq or browser or container or packaging)"; \
+	$$outside/bin/pytest $(PYTEST_OPTIONS) -m "not (rabbitmq or browser or container or packaging or postgres)"; \
 	$$outside/bin/pytest conformance $(PYTEST_OPTIONS)
 
 # Installs from the sdist, the wheel and git. Needs git, and Python 3.11 and 3.13 or else micromamba.
 test-packaging: .venv/installed
 	$(DEV)/pytest $(PYTEST_OPTIONS) -m packaging tests/packaging
+
+# Needs root, micromamba to install PostgreSQL, iproute2 and nftables. FAULTS=100 is the long run.
+test-cluster: build/wheel/built .venv/installed clients
+	$(PYTHON) -m venv build/cluster
+	build/cluster/bin/pip install -q -r requirements-dev.txt
+	build/cluster/bin/pip install -q --no-deps --force-reinstall build/wheel/*.whl
+	CLUSTER_FAULTS=$(FAULTS) build/cluster/bin/pytest $(PYTEST_OPTIONS) -m postgres tests/cluster
 
 # Needs Node.
 test-node: .venv/installed clients
@@ -49,7 +56,7 @@ test-system: .venv/installed
 
 # Needs Node. Starts Leveret, or tests the broker at URL=amqp://...
 conformance: .venv/installed clients
-	$(DEV)/pytest conformance $(if $(URL),--url '$(URL)')
+	$(DEV)/pytest conformance $(if $(URL),--url '$(URL)') $(if $(HTTP_URL),--http-url '$(HTTP_URL)')
 
 # Needs Node, and micromamba to install RabbitMQ.
 conformance-rabbitmq: .venv/installed clients

@@ -28,7 +28,9 @@ def free_port():
 class BrokerProcess:
     """It keeps its ports and its data folder when it is started again."""
 
-    def __init__(self, folder, options=(), data_dir=None, env=None):
+    def __init__(self, folder, options=(), data_dir=None, env=None, host=None, prefix=()):
+        self.host = host or "127.0.0.1"
+        self.prefix = prefix
         self.data_dir = data_dir or folder / "data"
         self.options = [str(option) for option in options]
         self.env = env
@@ -39,11 +41,11 @@ class BrokerProcess:
 
     @property
     def url(self):
-        return f"amqp://guest:guest@127.0.0.1:{self.port}/%2F"
+        return f"amqp://guest:guest@{self.host}:{self.port}/%2F"
 
     @property
     def http_url(self):
-        return f"http://127.0.0.1:{self.http_port}"
+        return f"http://{self.host}:{self.http_port}"
 
     def log(self):
         """Of the latest start."""
@@ -53,7 +55,7 @@ class BrokerProcess:
         """Starts it without waiting."""
         where = ["--port", self.port, "--http-port", self.http_port, "--data-dir", self.data_dir]
         with self._log.open("w") as log:
-            command = [LEVERET, "serve", *map(str, where), *self.options]
+            command = [*self.prefix, LEVERET, "serve", *map(str, where), *self.options]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)
 
     def start(self):

@@ -33,8 +33,8 @@ DataDir = Annotated[
 @app.command(rich_help_panel=_PANEL)
 def check(data_dir: DataDir = None) -> None:
     """Verify a stopped broker's data folder. Exits with 1 if it is damaged."""
-    with _plain_errors(), _open(data_folder(data_dir)) as folder:
-        findings = _check_all(folder)
+    with plain_errors(), open_stopped(data_folder(data_dir)) as folder:
+        findings = check_all(folder)
     for vhost, found in findings.items():
         _say(f"Vhost {vhost!r}: {'DAMAGED' if found.gaps else 'intact'}")
         _list_gaps(found)
@@ -48,19 +48,19 @@ def check(data_dir: DataDir = None) -> None:
 @app.command(rich_help_panel=_PANEL)
 def repair(data_dir: DataDir = None) -> None:
     """Save what can be saved of a damaged data folder. The original files are kept."""
-    with _plain_errors():
+    with plain_errors():
         path = data_folder(data_dir)
         try:
-            with _open(path):
+            with open_stopped(path):
                 pass
         except CatalogDamage:
             _repair_catalog(path)
-        with _open(path) as folder:
-            for vhost, found in _check_all(folder).items():
+        with open_stopped(path) as folder:
+            for vhost, found in check_all(folder).items():
                 if not found.gaps:
                     _say(f"Vhost {vhost!r}: intact")
                     continue
-                with _bar(f"Repairing {vhost!r}", sum(found.sizes.values())) as progress:
+                with progress_bar(f"Repairing {vhost!r}", sum(found.sizes.values())) as progress:
                     report, original = folder.repair(vhost, found, progress)
                 _say(f"Vhost {vhost!r}: repaired")
                 _list_gaps(found)
@@ -80,7 +80,7 @@ def backup(
 
     from leveret.storage.disk import sync_descriptor, sync_folder
 
-    with _plain_errors():
+    with plain_errors():
         if file.is_dir() or not file.parent.is_dir():
             raise StorageError(f"{file} must name a file in an existing folder")
         if file.exists() and not force:
@@ -90,7 +90,7 @@ def backup(
             draft = Path(scratch, file.name)
             draft.touch(0o600)
             with _backup_pieces(api) as pieces, draft.open("wb") as out:
-                with _bar("Copying", None) as progress:
+                with progress_bar("Copying", None) as progress:
                     for piece in pieces:
                         progress(out.write(piece))
                 out.flush()
@@ -109,8 +109,8 @@ def _backup_pieces(api: Api) -> Iterator[Iterator[bytes]]:
         except Unreachable:
             if not isinstance(api.endpoint, LocalEndpoint):
                 raise
-            folder = cleanup.enter_context(_open(api.endpoint.folder))
-            pieces = folder.backup(_check_all(folder)).pieces()
+            folder = cleanup.enter_context(open_stopped(api.endpoint.folder))
+            pieces = folder.backup(check_all(folder)).pieces()
         yield pieces
 
 
@@ -125,7 +125,7 @@ def restore(
     """Verify a backup, and fill a new data folder from it."""
     from leveret.storage.backup import restore
 
-    with _plain_errors():
+    with plain_errors():
         if verify_only:
             _verify(file)
             _say(f"{file} is intact")
@@ -188,15 +188,15 @@ def _say_where(original: Path | None) -> None:
         _say(f"  The original is kept as {original}")
 
 
-def _check_all(folder: "StoppedFolder") -> dict[str, "Findings"]:
+def check_all(folder: "StoppedFolder") -> dict[str, "Findings"]:
     findings = {}
     for vhost, size in folder.vhosts():
-        with _bar(f"Checking {vhost!r}", size) as progress:
+        with progress_bar(f"Checking {vhost!r}", size) as progress:
             findings[vhost] = folder.check(vhost, progress)
     return findings
 
 
-def _open(path: Path) -> "contextlib.closing[StoppedFolder]":
+def open_stopped(path: Path) -> "contextlib.closing[StoppedFolder]":
     from leveret.storage.stopped_folder import StoppedFolder
 
     return contextlib.closing(StoppedFolder(path))
@@ -219,7 +219,7 @@ def _bars() -> "Bars":
 
 
 @contextlib.contextmanager
-def _bar(title: str, size: int | None) -> Iterator["Progress"]:
+def progress_bar(title: str, size: int | None) -> Iterator["Progress"]:
     with _bars() as bars:
         yield partial(bars.advance, bars.add_task(title, total=size))
 
@@ -229,7 +229,7 @@ def _say(text: str) -> None:
 
 
 @contextlib.contextmanager
-def _plain_errors() -> Iterator[None]:
+def plain_errors() -> Iterator[None]:
     try:
         yield
     except (StorageError, OSError) as error:

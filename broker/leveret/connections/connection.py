@@ -11,7 +11,7 @@ from pamqp.base import Frame
 from leveret.connections.channel import Channel
 from leveret.connections.client import Client
 from leveret.connections.environment import Endpoints, Environment, Transport
-from leveret.connections.handshake import Handshake
+from leveret.connections.handshake import Agreement, Handshake
 from leveret.connections.heartbeat import TICKS_PER_SECOND, Heartbeat
 from leveret.connections.output import Output
 from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Job, Steps, Task
@@ -52,6 +52,8 @@ class Connection(FrameSink):
         self.endpoints = endpoints
         self.client: Client | None = None
         self.channels: dict[int, Channel] = {}
+        # In a cluster: whether a vhost is elsewhere. If so, `let_go` or `fail` will follow.
+        self.divert: Callable[[str], bool] | None = None
         self.bytes_received: i64 = 0
         self._bytes_noted: i64 = 0
         self._environment = environment
@@ -72,6 +74,7 @@ class Connection(FrameSink):
         self._goodbye: Frame | None = None
         self._winding_up: Job | None = None
         self._socket_closed = False
+        self._diverted = False
 
     def receive(self, data: bytes) -> None:
         """Takes a turn of its own."""
@@ -107,7 +110,7 @@ class Connection(FrameSink):
         if self._state > _RUNNING:
             return self._state == _SAID_GOODBYE
         if client is None:
-            return not self.handshake.checking_login
+            return not self.handshake.checking_login and not self._diverted
         return client.held_bytes < _MAX_HELD_BYTES and not self.output.is_swamped()
 
     def _store_keeps_up(self) -> bool:
@@ -204,7 +207,10 @@ class Connection(FrameSink):
             raise errors.WrongChannel("unexpected method in connection state running")
 
     def _shake_hands(self, method: Frame) -> None:
-        handshake = self.handshake
+        handshake, divert = self.handshake, self.divert
+        if divert is not None and (vhost := handshake.vhost_wanted(method)) and divert(vhost):
+            self._diverted = True
+            return
         actor = handshake.step(method)
         if actor is None:
             return
@@ -215,6 +221,19 @@ class Connection(FrameSink):
         self._heartbeat.seconds = handshake.heartbeat
         self._state, self._ticks_left = _RUNNING, NEVER
         logger.debug("Opened %s for user %r in vhost %r", name, actor.user.name, actor.vhost.name)
+
+    def let_go(self) -> bytes | None:
+        """Leaves the socket to another, and returns what it had not read. None if it is closing."""
+        if self._state != _HANDSHAKE:
+            return None
+        unread, self._unread, self._state = self._unread, b"", _SAID_GOODBYE
+        self.on_socket_closed()
+        return unread
+
+    def resume(self, agreement: Agreement) -> None:
+        """Takes over from one that has let go. The next frame is connection.open."""
+        self._state = _HANDSHAKE
+        self.handshake.resume(agreement)
 
     def _on_login_checked(self, refusal: Exception | None) -> None:
         if isinstance(refusal, errors.AmqpError):

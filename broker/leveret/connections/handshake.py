@@ -4,7 +4,7 @@ import platform
 import socket
 from collections.abc import Callable
 from functools import cache
-from typing import Final
+from typing import Final, NamedTuple
 
 from pamqp.base import Frame
 from pamqp.commands import Connection
@@ -51,6 +51,17 @@ def _start_method(mechanisms: str) -> bytes:
     return encode_method(start)
 
 
+class Agreement(NamedTuple):
+    """All that a client has settled before it opens a vhost."""
+
+    user: str
+    mechanism: str
+    client_properties: bytes
+    frame_max: int
+    channel_max: int
+    heartbeat: int
+
+
 class Handshake:
     """`on_checked` is called when a password check ends, with the error if it failed."""
 
@@ -80,6 +91,23 @@ class Handshake:
 
     def _certified_user(self) -> str | None:
         return self._endpoints.tls.user if self._endpoints.tls else None
+
+    def vhost_wanted(self, method: Frame) -> str | None:
+        if self._expected is Connection.Open and isinstance(method, Connection.Open):
+            return method.virtual_host
+        return None
+
+    def agreement(self) -> Agreement:
+        properties = tables.join_table(self.client_properties)
+        tuning = self.frame_max, self.channel_max, self.heartbeat
+        return Agreement(self.user.name, self.mechanism, properties, *tuning)
+
+    def resume(self, agreement: Agreement) -> None:
+        """Continues a handshake that another connection began."""
+        name, self.mechanism, properties, *tuning = agreement
+        self.frame_max, self.channel_max, self.heartbeat = tuning
+        self.user, self.client_properties = User(name), tables.parse_table(properties)
+        self._expected = Connection.Open
 
     def hears_refusals(self) -> bool:
         return has_capability(self.client_properties, "authentication_failure_close")

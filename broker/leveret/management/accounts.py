@@ -1,4 +1,4 @@
-"""Users, their permissions and their limits. All of it is for administrators."""
+"""Users, their permissions and their limits, which administrators manage."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -130,7 +130,12 @@ async def delete_topic_permissions(
 
 
 def user_limits(operator: Operator, user: str | None = None) -> list[Row]:
-    found = sorted(_node_of(operator, user).entries[USER_LIMITS].items())
+    """Users may see their own."""
+    if not operator.has(ADMINISTRATOR) and user in (None, operator.name):
+        node, user = operator.node, operator.name
+    else:
+        node = _node_of(operator, user)
+    found = sorted(node.entries[USER_LIMITS].items())
     return [{"user": n, "value": limits} for (n,), limits in found if limits and user in (None, n)]
 
 

@@ -10,6 +10,7 @@ from leveret.storage.backup import Backup, JournalCopy
 from leveret.storage.catalog import VHOST, Change
 from leveret.storage.errors import StorageError
 from leveret.storage.journal import Journal
+from leveret.wire.errors import PreconditionFailed
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +21,8 @@ async def backup_of(node: Node) -> AsyncIterator[AsyncIterator[bytes]]:
 
     Raises InternalError if a vhost is down. Journals are not compacted until the block is left.
     """
+    if node.peers is not None:
+        raise PreconditionFailed("a cluster's data is in PostgreSQL: back that up instead")
     pinned: list[Journal] = []
     backups: list[Backup] = []
     wanted = True

@@ -23,7 +23,7 @@ from leveret.storage.message import Message
 from leveret.vhost.browsing import START, Entry, Position, Walk
 from leveret.vhost.moving import Removal, Transfer, back_to_origin
 from leveret.wire import tables
-from leveret.wire.errors import PreconditionFailed
+from leveret.wire.errors import NotFound, PreconditionFailed
 from leveret.wire.messages import routing_key_of
 from leveret.wire.properties import Properties
 
@@ -38,6 +38,10 @@ class Search(Struct, kw_only=True):
     header: str = ""
     body: str = ""
     text: str = ""  # anywhere in the message
+
+    def __post_init__(self) -> None:
+        if self.header.startswith("="):
+            raise ValueError("header must be NAME or NAME=TEXT")
 
     def is_empty(self) -> bool:
         return not (self.routing_key or self.header or self.body or self.text)
@@ -100,8 +104,30 @@ def _position(text: str) -> Position:
 
 async def browse_queue(operator: Operator, vhost: str, name: str, form: BrowseForm) -> Row:
     actor = operator.actor(vhost)
-    actor.owner = None  # looking does not disturb a connection's exclusive queue
-    return await _browse(operator, actor, actor.queue(READ, name), form)
+    return await _browse(operator, actor, _to_look_into(operator, actor, name), form)
+
+
+def _to_look_into(operator: Operator, actor: Actor, name: str) -> Queue:
+    if name in actor.vhost.queues and operator.may_look_into(actor.vhost.queues[name]):
+        actor.owner = None  # looking does not disturb a connection's exclusive queue
+    return actor.queue(READ, name)
+
+
+async def body_of(operator: Operator, vhost: str, name: str, wanted: str, delayed: bool) -> bytes:
+    """Of the message with that id: in a queue, or else held back by an exchange."""
+    actor = operator.actor(vhost)
+    queue = _delay_line(actor, name) if delayed else _to_look_into(operator, actor, name)
+    found: list[Entry] = []
+
+    def visit(entry: Entry) -> bool:
+        found.append(entry)
+        return False
+
+    steps = partial(Walk(queue, visit).over, [_position(wanted)])
+    await operator.node.vhosts.run(actor.vhost, steps)
+    if not found or message_id(found[0]) != wanted:
+        raise NotFound("the message is no longer in the queue")
+    return found[0].message.body
 
 
 async def browse_delayed(operator: Operator, vhost: str, name: str, form: BrowseForm) -> Row:

@@ -20,12 +20,12 @@ def find(node: Node, kind: str, *key: str) -> Entry:
 def rows(node: Node, kind: str, *key_names: str, **only: str | None) -> list[Row]:
     """Entries in order of key, each with the parts of its key under the given names."""
     wanted = {name: value for name, value in only.items() if value is not None}
-    found = []
-    for key, entry in sorted(node.entries[kind].items()):
-        parts = dict(zip(key_names, key, strict=True))
-        if wanted.items() <= parts.items():
-            found.append(parts | entry)
-    return found
+    entries = node.entries[kind]
+    keys = list(entries)
+    for name, value in wanted.items():
+        place = key_names.index(name)
+        keys = [key for key in keys if key[place] == value]
+    return [dict(zip(key_names, key, strict=True)) | entries[key] for key in sorted(keys)]
 
 
 async def put(node: Node, kind: str, key: Key, make: Callable[[Entry | None], Entry]) -> bool:

@@ -9,6 +9,7 @@ from leveret.connections.connection import Connection
 from leveret.connections.deliveries import Subscription
 from leveret.management.operator import ADMINISTRATOR, MONITORING, Operator
 from leveret.management.pacing import paced_map
+from leveret.management.peers import Elsewhere
 from leveret.wire.errors import ConnectionForced, NotFound
 
 
@@ -24,6 +25,8 @@ def connections(
 ) -> list[Open]:
     if vhost is not None:
         operator.require_vhost(vhost)
+        if operator.node.owner_of(vhost) != operator.node.name:
+            raise Elsewhere(vhost)
     if user is not None and user != operator.name:
         operator.require(MONITORING)
     if not operator.has(MONITORING):
@@ -42,7 +45,7 @@ def connection(operator: Operator, name: str) -> Open:
             if each.client.actor.user.name != operator.name:
                 operator.require(MONITORING)
             return Open(each, each.client)
-    raise NotFound(f"no connection '{name}'")
+    raise Elsewhere() if operator.peers else NotFound(f"no connection '{name}'")
 
 
 async def close_connections(operator: Operator, chosen: list[Open], reason: str = "") -> None:
@@ -69,11 +72,12 @@ def channel(operator: Operator, name: str) -> tuple[Open, Channel]:
 
 
 def consumers(operator: Operator, vhost: str | None = None) -> list[Subscription]:
-    """Everyone's, as they belong to queues."""
+    everyones = operator.has(MONITORING)
     return [
         consumer
-        for each in operator.vhosts(vhost)
+        for each in (operator.monitored_vhosts() if vhost is None else [operator.vhost(vhost)])
         for queue in each.queues.values()
         for consumer in queue.consumers
         if isinstance(consumer, Subscription)
+        if everyones or consumer.deliveries.client.actor.user.name == operator.name
     ]

@@ -80,7 +80,10 @@ class QueueForm(Struct, kw_only=True):
 
     def table(self) -> Table:
         named = {"x-queue-type": self.type} if self.type in QUEUE_TYPES else {}
-        return table_of(named | dict(self.arguments or {}))
+        arguments = dict(self.arguments or {})
+        if arguments.get("x-queue-type") == "undefined":  # as some releases of RabbitMQ export it
+            del arguments["x-queue-type"]
+        return table_of(named | arguments)
 
 
 class ExchangeForm(Struct, kw_only=True):

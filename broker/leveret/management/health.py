@@ -20,6 +20,8 @@ def readiness(node: Node) -> str | None:
     """It names nothing, since it needs no login."""
     if not node.recovered:
         return "the broker is starting or stopping"
+    if node.peers is not None and not node.peers.is_in_touch():
+        return "this node has lost touch with the cluster's database"
     failed = any(runner.problem for runner in node.vhosts.runners.values())
     return "a vhost's storage has failed" if failed else None
 
@@ -52,5 +54,7 @@ def certificate_expiration(node: Node, within: str, unit: str) -> str | None:
     if unit not in _SECONDS or not within.isascii() or not within.isdigit() or len(within) > 9:
         raise PreconditionFailed(f"expected a number and one of {', '.join(_SECONDS)}")
     left = node.certificate_expiry() - time.time()
+    if left <= 0:
+        return "the server's certificate has expired, or is not valid"
     expiring = left < int(within) * _SECONDS[unit]
     return f"the server's certificate expires in {left / 86400:.0f} day(s)" if expiring else None

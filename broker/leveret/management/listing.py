@@ -10,18 +10,20 @@ from msgspec import Meta, Struct
 from leveret.access.patterns import Pattern
 from leveret.management.catalog_rows import Row
 from leveret.management.forms import checking
+from leveret.management.gathering import Gather
 from leveret.management.pacing import paced_filter, paced_map
 from leveret.wire.errors import PreconditionFailed
 
 T = TypeVar("T")
 
 _MOST_COLUMNS = 200
+_MOST_SORT_COLUMNS = 4
 
 
 class Query(Struct, kw_only=True):
     name: str = ""  # a part of it, in either case
     use_regex: bool = False
-    sort: str = ""  # like a column, it may be a dotted path
+    sort: str = ""  # like `columns`: dotted paths, between commas
     sort_reverse: bool = False
     page: Annotated[int, Meta(ge=1)] | None = None
     page_size: Annotated[int, Meta(ge=1, le=500)] = 100
@@ -34,6 +36,7 @@ class Listing(NamedTuple, Generic[T]):
     items: Iterable[T]
     view: Callable[[T], Row]
     name_of: Callable[[T], str]
+    elsewhere: Gather | None = None  # the rows of a cluster's other nodes
 
 
 class Selection(NamedTuple):
@@ -47,12 +50,21 @@ def of_rows(rows: Iterable[Row]) -> Listing[Row]:
     return Listing(rows, dict, lambda row: str(row.get("name", "")))
 
 
+async def whole(listing: Listing[T]) -> Listing[Any]:
+    """With what is elsewhere, if there is any. Its items are then rows."""
+    if listing.elsewhere is None or not (theirs := await listing.elsewhere()):
+        return listing._replace(elsewhere=None)
+    rows = await paced_map(listing.view, listing.items) + theirs
+    return of_rows(sorted(rows, key=lambda row: str(row.get("vhost", row.get("name")))))
+
+
 async def select(listing: Listing[T], query: Query) -> Selection:
+    listing = await whole(listing)
     items = everything = await paced_filter(bool, listing.items)
     if query.name:
         items = await _filter(items, listing.name_of, query)
-    if query.sort:
-        items = await _sort(items, listing, query.sort)
+    for column in reversed(_split("sort", query.sort, _MOST_SORT_COLUMNS)):
+        items = await _sort(items, listing, column)
     if query.sort_reverse:
         items = items[::-1]
     count, pages = len(items), math.ceil(len(items) / query.page_size)
@@ -82,7 +94,7 @@ async def _filter(items: list[T], name_of: Callable[[T], str], query: Query) -> 
 
 
 async def _sort(items: list[T], listing: Listing[T], column: str) -> list[T]:
-    path = column.split(".")
+    path = column.split(".", 8)
 
     def keyed(item: T) -> tuple[object, T]:
         value = listing.name_of(item) if column == "name" else _at(listing.view(item), path)
@@ -99,10 +111,15 @@ def _at(value: Any, path: list[str]) -> Any:
     return value
 
 
+def _split(parameter: str, text: str, most: int) -> list[str]:
+    columns = [column for column in map(str.strip, text.split(",")) if column]
+    if len(columns) > most:
+        raise PreconditionFailed(f"{parameter}: there may be at most {most} columns")
+    return columns
+
+
 def column_chooser(columns: str) -> Callable[[Row], Row]:
-    paths = [column.strip().split(".", 8) for column in columns.split(",") if column]
-    if len(paths) > _MOST_COLUMNS:
-        raise PreconditionFailed(f"columns: there may be at most {_MOST_COLUMNS}")
+    paths = [column.split(".", 8) for column in _split("columns", columns, _MOST_COLUMNS)]
     return (lambda row: _only(row, paths)) if paths else lambda row: row
 
 

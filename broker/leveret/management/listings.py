@@ -7,6 +7,7 @@ from operator import attrgetter
 from leveret.connections.channel import Channel
 from leveret.connections.deliveries import Subscription
 from leveret.management import clients, tenancy, topology
+from leveret.management.gathering import Gather, gatherer
 from leveret.management.listing import Listing
 from leveret.management.operator import Operator
 from leveret.management.views import clients as client_views
@@ -19,19 +20,29 @@ from leveret.vhost.vhost import VirtualHost
 
 
 def vhosts(operator: Operator) -> Listing[str]:
-    return Listing(tenancy.vhost_names(operator), partial(vhost_view, operator.node), str)
+    node = operator.node
+    # A vhost's owner reports on it. One that has none is for the node that was asked.
+    ours = (node.name, None) if operator.peers else (node.name,)
+    names = [name for name in tenancy.vhost_names(operator) if node.owner_of(name) in ours]
+    return Listing(names, partial(vhost_view, node), str, gatherer(operator, "vhosts"))
+
+
+def _unless(vhost: str | None, operator: Operator, path: str) -> Gather | None:
+    return gatherer(operator, path) if vhost is None else None
 
 
 def queues(operator: Operator, vhost: str | None = None) -> Listing[Queue]:
     view = partial(topology_views.queue_view, operator.node)
-    return Listing(topology.queues(operator, vhost), view, attrgetter("name"))
+    found = topology.queues(operator, vhost)
+    return Listing(found, view, attrgetter("name"), _unless(vhost, operator, "queues"))
 
 
 def exchanges(
     operator: Operator, vhost: str | None = None
 ) -> Listing[tuple[VirtualHost, Exchange]]:
     view = partial(topology_views.exchange_view, operator.node)
-    return Listing(topology.exchanges(operator, vhost), view, lambda found: found[1].name)
+    found = topology.exchanges(operator, vhost)
+    return Listing(found, view, lambda each: each[1].name, _unless(vhost, operator, "exchanges"))
 
 
 def bindings(operator: Operator, vhost: str | None = None) -> Listing[tuple[str, Binding]]:
@@ -39,7 +50,7 @@ def bindings(operator: Operator, vhost: str | None = None) -> Listing[tuple[str,
         (each.name, binding)
         for each, source in topology.exchanges(operator, vhost)
         for binding in topology.bindings_from(each, source)
-    )
+    )._replace(elsewhere=_unless(vhost, operator, "bindings"))
 
 
 def chosen_bindings(vhost: str, chosen: Iterable[Binding]) -> Listing[tuple[str, Binding]]:
@@ -50,9 +61,21 @@ def _bindings(found: Iterable[tuple[str, Binding]]) -> Listing[tuple[str, Bindin
     return Listing(found, lambda each: topology_views.binding_view(*each), lambda each: each[1].key)
 
 
-def connections(operator: Operator, chosen: list[clients.Open]) -> Listing[clients.Open]:
+def connections(
+    operator: Operator, vhost: str | None = None, user: str | None = None
+) -> Listing[clients.Open]:
     view = partial(client_views.connection_view, operator.node)
-    return Listing(chosen, view, attrgetter("client.name"))
+    path = ("connections",) if user is None else ("connections", "username", user)
+    elsewhere = gatherer(operator, *path) if vhost is None else None
+    chosen = clients.connections(operator, vhost, user)
+    return Listing(chosen, view, attrgetter("client.name"), elsewhere)
+
+
+def all_channels(
+    operator: Operator, vhost: str | None = None
+) -> Listing[tuple[clients.Open, Channel]]:
+    found = channels(operator, clients.connections(operator, vhost))
+    return found._replace(elsewhere=_unless(vhost, operator, "channels"))
 
 
 def channels(operator: Operator, of: list[clients.Open]) -> Listing[tuple[clients.Open, Channel]]:
@@ -65,4 +88,5 @@ def channels(operator: Operator, of: list[clients.Open]) -> Listing[tuple[client
 
 def consumers(operator: Operator, vhost: str | None = None) -> Listing[Subscription]:
     view = partial(client_views.consumer_view, operator.node)
-    return Listing(clients.consumers(operator, vhost), view, attrgetter("tag"))
+    found = clients.consumers(operator, vhost)
+    return Listing(found, view, attrgetter("tag"), _unless(vhost, operator, "consumers"))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from operator import attrgetter
+from typing import Any
 
 from prometheus_client import generate_latest
 from prometheus_client.core import (
@@ -55,6 +56,7 @@ QUEUE_FAMILIES: dict[str, dict[str, Measure]] = {
     "queue_consumer_count": {"consumers": lambda queue: len(queue.consumers)},
     "queue_metrics": {"messages_ready_bytes": attrgetter("tally.ready_bytes")},
 }
+_OWNER = "leveret_vhost_owner"
 _AGE = "leveret_queue_oldest_message_age_seconds"
 
 
@@ -72,7 +74,10 @@ async def totals(node: Node) -> bytes:
 
 async def per_object(node: Node, vhosts: Sequence[VirtualHost]) -> bytes:
     measures = [*_measures(QUEUE_FAMILIES, "rabbitmq_queue_"), (_AGE, _age)]
-    return _render(_of_broker(node, "per-object")) + await _per_queue(vhosts, measures)
+    owners = GaugeMetricFamily(_OWNER, _help(_OWNER), labels=["vhost", "node"])
+    for vhost in vhosts:
+        owners.add_metric([vhost.name, node.name], 1)
+    return _render([*_of_broker(node, "per-object"), owners]) + await _per_queue(vhosts, measures)
 
 
 async def detailed(node: Node, vhosts: Sequence[VirtualHost], families: Sequence[str]) -> bytes:
@@ -137,22 +142,22 @@ def _objects(node: Node) -> Iterator[Metric]:
 
 
 def _traffic(node: Node) -> Iterator[Metric]:
-    vhosts = node.vhosts.all_running()
+    def total(path: str) -> float:
+        return node.sampler.lifetime.sum(path, attrgetter(path))
+
     for name, counters in _TRAFFIC.items():
-        count = sum(getattr(vhost.traffic, each) for vhost in vhosts for each in counters)
+        count = sum(total(f"traffic.{each}") for each in counters)
         yield _counter(f"rabbitmq_global_messages_{name}", count, protocol="amqp091")
     for name, counter in (
         ("dead_lettered", "dead_letters"),
         ("dead_letters_dropped", "lost_dead_letters"),
         ("delayed_dropped", "lost_delayed"),
     ):
-        count = sum(getattr(vhost.forwarder, counter) for vhost in vhosts)
-        yield _counter(f"leveret_messages_{name}", count)
-    sizes = [(list(map(int, v.body_sizes.counts)), int(v.body_sizes.total)) for v in vhosts]
-    yield _histogram("rabbitmq_message_size_bytes", SIZE_BUCKETS, sizes)
-    if syncs := [vhost.store.journal.sync_seconds for vhost in vhosts]:
-        parts = [(list(each.counts), each.total) for each in syncs]
-        yield _histogram("leveret_sync_duration_seconds", syncs[0].bounds, parts)
+        yield _counter(f"leveret_messages_{name}", total(f"forwarder.{counter}"))
+    yield _histogram(node, "rabbitmq_message_size_bytes", SIZE_BUCKETS, attrgetter("body_sizes"))
+    syncs = attrgetter("store.journal.sync_seconds")
+    for vhost in node.vhosts.all_running()[:1]:
+        yield _histogram(node, "leveret_sync_duration_seconds", syncs(vhost).bounds, syncs)
 
 
 def _resources(node: Node) -> Iterator[Metric]:
@@ -168,6 +173,8 @@ def _resources(node: Node) -> Iterator[Metric]:
         "rabbitmq_alarms_memory_used_watermark": alarms.memory,
         "rabbitmq_alarms_free_disk_space_watermark": alarms.disk,
         "leveret_event_loop_lag_seconds": node.loop_lag,
+        "leveret_cluster_nodes": len(node.peers.node_names()) if node.peers else 1,
+        "leveret_vhosts_owned": len(node.vhosts.runners),
         "leveret_vhosts_down": len(node.vhosts.runners) - len(node.vhosts.all_running()),
     }.items():
         yield _gauge(name, value)
@@ -190,12 +197,17 @@ def _counter(name: str, value: float, **labels: str) -> Metric:
 
 
 def _histogram(
-    name: str, bounds: Sequence[float], parts: Sequence[tuple[list[int], float]]
+    node: Node, name: str, bounds: Sequence[float], part_of: Callable[[VirtualHost], Any]
 ) -> Metric:
-    """Each part is a count for every bucket, the endless one included, and a sum."""
-    counts = map(sum, zip([0] * (len(bounds) + 1), *(each for each, _ in parts), strict=True))
-    buckets = list(zip([*map(str, bounds), "+Inf"], accumulate(counts), strict=True))
-    return HistogramMetricFamily(name, _help(name), buckets, sum(part for _, part in parts))
+    """A vhost's part has `counts` for every bucket, the endless one included, and a `total`."""
+    lifetime, labels = node.sampler.lifetime, [*map(str, bounds), "+Inf"]
+
+    def count(bucket: int) -> float:
+        return lifetime.sum(f"{name}[{bucket}]", lambda vhost: part_of(vhost).counts[bucket])
+
+    buckets = list(zip(labels, accumulate(map(count, range(len(labels)))), strict=True))
+    total = lifetime.sum(name, lambda vhost: part_of(vhost).total)
+    return HistogramMetricFamily(name, _help(name), buckets, total)
 
 
 class _Ready(Collector):

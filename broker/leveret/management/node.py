@@ -4,6 +4,7 @@ import asyncio
 import math
 import socket
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
@@ -12,11 +13,13 @@ from leveret.access.access import KINDS as ACCESS_KINDS
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
 from leveret.management.pacing import paced_map
+from leveret.management.peers import Peers
 from leveret.management.sampling import Sampler
-from leveret.management.vhost_config import VHOST, VHOST_KINDS, Entries, Entry, make_config
+from leveret.management.vhost_config import VHOST, VHOST_KINDS, Entries, make_config
 from leveret.management.vhosts import Vhosts
-from leveret.storage.catalog import Change, Key
+from leveret.storage.catalog import Change
 from leveret.storage.data_folder import DataFolder
+from leveret.storage.errors import StorageError
 from leveret.storage.pager import Cache
 from leveret.storage.ports import Workers
 
@@ -57,19 +60,21 @@ class Node:
         self.recovered = False
         self.loop_lag = 0.0  # in seconds: how late the latest regular tick was
         self.certificate_expiry: Callable[[], float] = lambda: math.inf
+        self.peers: Peers | None = None
         self.listeners: list[Listener] = []
         self.connections: dict[Connection, None] = {}
         self.vhosts = Vhosts(environment.vhosts, self.connections, Cache(self.scheduler), workers)
         self.sampler = Sampler(self.vhosts, self.connections, environment.census)
-        self.entries: Entries = _CatalogMirror(folder)
+        self.entries: Entries = defaultdict(dict)
         self.hashing = asyncio.Lock()  # a new password's hash takes a core and 16 MiB
         self._changing = asyncio.Lock()
 
     async def start(self) -> None:
         """Opens what the catalog lists."""
-        kinds = (*ACCESS_KINDS, *VHOST_KINDS, _RETIRED_JOURNAL)
         async with self._changing:
-            await self._follow([Change(k, *e) for k in kinds for e in self.entries[k].items()])
+            await self._follow(self._mirrored(self.folder.catalog.everything()))
+        if self.vhosts.runners and not self.vhosts.all_running():
+            raise StorageError("no vhost could be started")
 
     async def stop(self) -> None:
         reason = "broker forced connection closure with reason 'shutdown'"
@@ -86,38 +91,53 @@ class Node:
 
     async def _change(self, plan: Callable[[], Iterable[Change]]) -> None:
         async with self._changing:
-            changes = []
-            for change in list(plan()):
-                changes += await self._with_journal(change) if change.kind == VHOST else [change]
-            if changes:
+            if changes := await self._completed(plan()):
                 await self._store(changes)
                 await self._follow(changes)
+
+    async def _completed(self, planned: Iterable[Change]) -> list[Change]:
+        changes = []
+        for change in list(planned):
+            changes += await self._with_journal(change) if change.kind == VHOST else [change]
+        return changes
 
     async def _with_journal(self, change: Change) -> list[Change]:
         current = self.entries[VHOST].get(change.key)
         if change.value is not None:
-            owner = current or {"journal": await self.off_loop(self.folder.create_journal)}
+            owner = current or {"journal": await self._create_journal()}
             return [change._replace(value={**change.value, "journal": owner["journal"]})]
         owned = [(kind, key) for kind in VHOST_KINDS for key in self.entries[kind]]
         removals = [Change(kind, key, None) for kind, key in owned if key[0] == change.key[0]]
-        return [*removals, Change(_RETIRED_JOURNAL, (current["journal"],), {})] if current else []
+        return [*removals, *self._retirement_of(current["journal"])] if current else []
+
+    async def _create_journal(self) -> str:
+        return await self.off_loop(self.folder.create_journal)
+
+    def _retirement_of(self, journal_id: str) -> list[Change]:
+        return [Change(_RETIRED_JOURNAL, (journal_id,), {})]
 
     async def _store(self, changes: list[Change]) -> None:
-        mirrors = [self.entries[change.kind] for change in changes]
         await self.off_loop(partial(self.folder.catalog.apply, changes))
-        for mirror, (_, key, value) in zip(mirrors, changes, strict=True):
+        self._mirrored(changes)
+
+    def _mirrored(self, changes: list[Change]) -> list[Change]:
+        for kind, key, value in changes:
             if value is None:
-                mirror.pop(key, None)
+                self.entries[kind].pop(key, None)
             else:
-                mirror[key] = value
+                self.entries[kind][key] = value
+        return changes
 
     async def _follow(self, changes: list[Change]) -> None:
         access_changes = [change for change in changes if change.kind in ACCESS_KINDS]
         await paced_map(self.access.apply, access_changes)
-        for name in dict.fromkeys(c.key[0] for c in changes if c.kind in VHOST_KINDS):
-            await self._follow_vhost(name)
+        await self._follow_vhosts(dict.fromkeys(c.key[0] for c in changes if c.kind in VHOST_KINDS))
         if access_changes:
             await self._recheck_connections({change.key[0] for change in access_changes})
+
+    async def _follow_vhosts(self, names: Iterable[str]) -> None:
+        for name in names:
+            await self._follow_vhost(name)
         await self.vhosts.settled()
         for (journal,) in list(self.entries[_RETIRED_JOURNAL]):
             await self.off_loop(partial(self.folder.remove_journal, journal))
@@ -138,18 +158,11 @@ class Node:
         affected = [c for c in self.connections if c.handshake.user.name in users]
         await paced_map(self.scheduler.turn, [each.recheck_access for each in affected])
 
+    def owner_of(self, vhost: str) -> str | None:
+        return self.name if self.peers is None else self.peers.owner_of(vhost)
+
     async def off_loop(self, job: Callable[[], T]) -> T:
         """Runs a blocking call on a disk thread."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self.workers.submit(job, done.set_result, done.set_exception)
         return await asyncio.shield(done)
-
-
-class _CatalogMirror(Entries):
-    """Reads each kind when it is first wanted."""
-
-    def __init__(self, folder: DataFolder) -> None:
-        self._catalog = folder.catalog
-
-    def __missing__(self, kind: str) -> dict[Key, Entry]:
-        return self.setdefault(kind, self._catalog.entries(kind))

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from leveret.access.access import User
 from leveret.connections.actor import Actor
 from leveret.management.node import Node
+from leveret.management.vhost_config import VHOST
+from leveret.queues.queue import Queue
 from leveret.vhost.vhost import VirtualHost
 from leveret.wire.errors import AccessRefused, NotFound
 
@@ -24,9 +26,11 @@ _OWNER = User("", (ADMINISTRATOR, "impersonator"))
 class Operator:
     """With no name it is the owner of the data folder, who may do anything."""
 
-    def __init__(self, node: Node, name: str | None = None) -> None:
+    def __init__(self, node: Node, name: str | None = None, is_relayed: bool = False) -> None:
         self.node = node
         self.name = name
+        # Whom to ask about the rest of a cluster, unless another node is the one asking.
+        self.peers = None if is_relayed else node.peers
 
     @property
     def user(self) -> User:
@@ -43,22 +47,25 @@ class Operator:
             raise AccessRefused(f"user '{self.name}' needs the tag '{tag}' for this")
 
     def may_see(self, vhost: str) -> bool:
+        """Whether its queues, exchanges and policies may be looked at."""
+        return self.has(ADMINISTRATOR) or self.may_enter(vhost)
+
+    def may_monitor(self, vhost: str) -> bool:
+        """Whether its name and statistics may be."""
         return self.has(MONITORING) or self.may_enter(vhost)
 
     def may_enter(self, vhost: str) -> bool:
         return self.name is None or self.node.access.grants(self.name, vhost) is not None
 
     def require_vhost(self, name: str) -> None:
+        if (name,) not in self.node.entries[VHOST]:
+            raise NotFound(f"no vhost '{name}'")
         if not self.may_see(name):
             raise self._shut_out(name)
-        if name not in self.node.vhosts.runners:
-            raise NotFound(f"no vhost '{name}'")
 
     def require_policymaker(self, vhost: str) -> None:
         self.require(POLICYMAKER)
         self.require_vhost(vhost)
-        if not self.has(ADMINISTRATOR) and not self.may_enter(vhost):
-            raise self._shut_out(vhost)
 
     def vhost(self, name: str) -> VirtualHost:
         """To look at."""
@@ -69,8 +76,15 @@ class Operator:
         """All that are running and may be looked at, by name; or only the one."""
         if only is not None:
             return [self.vhost(only)]
-        visible = [vhost for vhost in self.node.vhosts.all_running() if self.may_see(vhost.name)]
-        return sorted(visible, key=lambda vhost: vhost.name)
+        return [vhost for vhost in self.monitored_vhosts() if self.may_see(vhost.name)]
+
+    def monitored_vhosts(self) -> Sequence[VirtualHost]:
+        found = [each for each in self.node.vhosts.all_running() if self.may_monitor(each.name)]
+        return sorted(found, key=lambda vhost: vhost.name)
+
+    def may_look_into(self, queue: Queue) -> bool:
+        """Beyond needing read permission, an exclusive queue's messages are its user's own."""
+        return queue.owner is None or queue.spec.creator == self.name or self.has(ADMINISTRATOR)
 
     def actor(self, vhost_name: str) -> Actor:
         """To work in a vhost with, under the permissions that an AMQP client would have."""

@@ -5,7 +5,7 @@ from typing import Any
 from leveret.management import catalog_rows as catalog
 from leveret.management import tenancy
 from leveret.management.catalog_rows import Row
-from leveret.management.forms import PolicyForm, check_name, from_fields
+from leveret.management.forms import PolicyForm, check_name, from_fields, table_of
 from leveret.management.node import Node
 from leveret.management.operator import ADMINISTRATOR, POLICYMAKER, Operator
 from leveret.management.policies import policy_entry
@@ -75,19 +75,25 @@ def _key(kind: str, vhost: str, name: str) -> Key:
 
 
 def global_parameters(operator: Operator) -> list[Row]:
-    operator.require(ADMINISTRATOR)
+    operator.require(POLICYMAKER)
     return catalog.rows(operator.node, GLOBAL_PARAMETER, "name")
 
 
 def global_parameter(operator: Operator, name: str) -> Row:
-    operator.require(ADMINISTRATOR)
+    operator.require(POLICYMAKER)
     return {"name": name} | catalog.find(operator.node, GLOBAL_PARAMETER, name)
 
 
 async def put_global_parameter(operator: Operator, name: str, value: Any) -> bool:
     operator.require(ADMINISTRATOR)
-    key = (check_name(name, "the parameter's name"),)
-    return await catalog.put(operator.node, GLOBAL_PARAMETER, key, lambda _: {"value": value})
+    entry = global_parameter_entry(name, value)
+    return await catalog.put(operator.node, GLOBAL_PARAMETER, (name,), lambda _: entry)
+
+
+def global_parameter_entry(name: str, value: Any) -> dict[str, Any]:
+    check_name(name, "the parameter's name")
+    table_of({"value": value})  # which bounds its nesting, so that it can always be exported
+    return {"value": value}
 
 
 async def delete_global_parameter(operator: Operator, name: str) -> None:

@@ -3,14 +3,12 @@
 from leveret.management import catalog_rows as catalog
 from leveret.management.catalog_rows import Row
 from leveret.management.forms import PolicyForm, check_name, checking
-from leveret.management.operator import ADMINISTRATOR, MONITORING, POLICYMAKER, Operator
+from leveret.management.operator import ADMINISTRATOR, Operator
 from leveret.management.vhost_config import OPERATOR_POLICY, VHOST, Entry, make_policy
 from leveret.scheduling import Scheduler
 
 
 def policies(operator: Operator, kind: str, vhost: str | None = None) -> list[Row]:
-    if not operator.has(MONITORING):
-        operator.require(POLICYMAKER)
     if vhost is not None:
         operator.require_vhost(vhost)
     found = catalog.rows(operator.node, kind, "vhost", "name", vhost=vhost)
@@ -18,7 +16,7 @@ def policies(operator: Operator, kind: str, vhost: str | None = None) -> list[Ro
 
 
 def policy(operator: Operator, kind: str, vhost: str, name: str) -> Row:
-    policies(operator, kind, vhost)
+    _require_author(operator, kind, vhost)
     return {"vhost": vhost, "name": name} | catalog.find(operator.node, kind, vhost, name)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -39,18 +39,33 @@ READY, UNACKED = len(COUNTERS), len(COUNTERS) + 1
 _counters_of = attrgetter(*COUNTERS)
 
 
+class Lifetime:
+    """Sums counters of vhosts, and keeps the share of those that have gone, so no sum falls."""
+
+    def __init__(self, vhosts: Vhosts) -> None:
+        self._vhosts = vhosts
+        self._latest: dict[str, dict[object, float]] = {}
+        self._gone: dict[str, float] = {}
+
+    def sum(self, name: str, read: Callable[[VirtualHost], float]) -> float:
+        # A vhost's `traffic` stands for it, so that a deleted vhost is not kept alive here.
+        now: dict[object, float] = {each.traffic: read(each) for each in self._vhosts.all_running()}
+        gone = sum(count for each, count in self._latest.get(name, {}).items() if each not in now)
+        self._latest[name], self._gone[name] = now, self._gone.get(name, 0) + gone
+        return self._gone[name] + sum(now.values())
+
+
 class Churn:
     """How many connections, channels and queues have come and gone."""
 
-    def __init__(self, census: Census, vhosts: Vhosts) -> None:
+    def __init__(self, census: Census, lifetime: Lifetime) -> None:
         self._census = census
-        self._vhosts = vhosts
+        self._lifetime = lifetime
 
     def counts(self) -> dict[str, int]:
         clients = ("connections_opened", "connections_closed", "channels_opened", "channels_closed")
-        running = self._vhosts.all_running()
         return {name: getattr(self._census, name) for name in clients} | {
-            name: sum(getattr(vhost, name) for vhost in running)
+            name: int(self._lifetime.sum(name, attrgetter(name)))
             for name in ("queues_declared", "queues_created", "queues_deleted")
         }
 
@@ -85,7 +100,8 @@ class Sampler:
     """A sample is kept only where something has changed, so what is idle costs next to nothing."""
 
     def __init__(self, vhosts: Vhosts, connections: dict[Connection, None], census: Census) -> None:
-        self.churn = Churn(census, vhosts)
+        self.lifetime = Lifetime(vhosts)
+        self.churn = Churn(census, self.lifetime)
         self.rounds = deque([time.monotonic()], _ROUNDS_CHARTED)
         self._vhosts = vhosts
         self._connections = connections

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 from leveret.access.grants import READ
 from leveret.management.browsing import BrowseForm
 from leveret.management.catalog_rows import Row
-from leveret.management.operator import MANAGEMENT, Operator
+from leveret.management.operator import ADMINISTRATOR, MANAGEMENT, Operator
 from leveret.management.pacing import paced_filter, paced_map
 from leveret.management.topology import exchange_name
 from leveret.management.views.messages import message_view
@@ -70,4 +70,13 @@ class Tail:
 
     def _is_shown(self, message: Message) -> bool:
         key = routing_key_of(message.address).decode(errors="replace")
-        return self._matches(message) and self._actor.may_use_topic(READ, self._exchange, key)
+        return self._matches(message) and self._may_read(key)
+
+    def _may_read(self, key: str) -> bool:
+        if self._exchange.name:
+            return self._actor.may_use_topic(READ, self._exchange, key)
+        # Every queue's messages pass through the default exchange, whoever may read them.
+        queue = self._actor.vhost.queues.get(key)
+        if queue is None and key.startswith("amq."):  # a reply queue, or one that has just gone
+            return self._operator.has(ADMINISTRATOR) and self._actor.may(READ, key)
+        return self._actor.may(READ, key) and (queue is None or self._operator.may_look_into(queue))

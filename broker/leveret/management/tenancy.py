@@ -8,13 +8,14 @@ from leveret.management.forms import VhostForm, check_name
 from leveret.management.operator import ADMINISTRATOR, Operator
 from leveret.management.vhost_config import VHOST, VHOST_LIMITS, Entry
 from leveret.storage.catalog import Change
+from leveret.wire.errors import PreconditionFailed
 
 LIMITS = ("max-connections", "max-queues")
 
 
 def vhost_names(operator: Operator) -> list[str]:
     """Those that are down too."""
-    return sorted(filter(operator.may_see, operator.node.vhosts.runners))
+    return sorted(name for (name,) in operator.node.entries[VHOST] if operator.may_monitor(name))
 
 
 async def put_vhost(operator: Operator, name: str, form: VhostForm) -> bool:
@@ -43,6 +44,15 @@ async def delete_vhost(operator: Operator, name: str) -> None:
         return [*granted, Change(VHOST, (name,), None)]
 
     await node.change(plan)
+
+
+async def move_vhost(operator: Operator, name: str, node_name: str) -> None:
+    """Its clients are closed, and its transient messages do not come along."""
+    operator.require(ADMINISTRATOR)
+    catalog.find(operator.node, VHOST, name)
+    if operator.node.peers is None:
+        raise PreconditionFailed("this broker is not part of a cluster")
+    await operator.node.peers.move(name, node_name)
 
 
 def vhost_limits(operator: Operator, vhost: str | None = None) -> list[Row]:

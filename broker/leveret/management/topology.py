@@ -20,6 +20,7 @@ from leveret.management.operator import Operator
 from leveret.queues.queue import Queue
 from leveret.routing.bindings import Binding, binding_id
 from leveret.routing.exchange import Exchange
+from leveret.vhost.checks import clean_name
 from leveret.vhost.vhost import VirtualHost
 from leveret.wire.errors import NotFound
 
@@ -51,7 +52,7 @@ def queue(operator: Operator, vhost: str, name: str) -> Queue:
 
 async def put_queue(operator: Operator, vhost: str, name: str, form: QueueForm) -> bool:
     actor = operator.actor(vhost)
-    is_new = check_name(name, "the queue's name") not in actor.vhost.queues
+    is_new = check_name(clean_name(name), "the queue's name") not in actor.vhost.queues
     declare = partial(
         actor.declare_queue, name, form.durable, False, form.auto_delete, form.table()
     )
@@ -70,7 +71,6 @@ async def delete_queue(
     operator: Operator, vhost: str, name: str, if_unused: bool = False, if_empty: bool = False
 ) -> None:
     actor = operator.actor(vhost)
-    actor.owner = None  # an operator may delete a connection's exclusive queue
     actor.vhost.queue(name, None)
     delete = partial(actor.delete_queue, name, if_unused, if_empty)
     await operator.node.vhosts.perform(actor.vhost, delete)
@@ -95,7 +95,7 @@ def exchange(operator: Operator, vhost: str, name: str) -> tuple[VirtualHost, Ex
 
 async def put_exchange(operator: Operator, vhost: str, name: str, form: ExchangeForm) -> bool:
     actor, spec = operator.actor(vhost), form.spec(exchange_name(name))
-    is_new = check_name(name, "the exchange's name") not in actor.vhost.exchanges
+    is_new = check_name(clean_name(name), "the exchange's name") not in actor.vhost.exchanges
     await operator.node.vhosts.perform(actor.vhost, partial(actor.declare_exchange, spec))
     return is_new
 

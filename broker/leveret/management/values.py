@@ -117,8 +117,8 @@ def properties_from_json(values: dict[str, Any]) -> Properties:
             if not 0 <= value < 1 << 8 * width:
                 raise ValueError(f"property '{name}' is out of range: {value}")
             properties = properties.replace(flag, value.to_bytes(width))
-        elif name == "headers" and isinstance(value, dict):
-            properties = properties.with_headers(table_from_json(value))
+        elif name == "headers" and (isinstance(value, dict) or value == []):
+            properties = properties.with_headers(table_from_json(value or {}))
         elif name in (*_TEXT_PROPERTIES, *_NUMBER_PROPERTIES, "headers"):
             raise ValueError(f"property '{name}' cannot be {value!r}")
         else:

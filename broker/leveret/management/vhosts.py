@@ -13,7 +13,7 @@ from leveret.storage.ports import Workers
 from leveret.vhost.lifecycle import VhostRunner
 from leveret.vhost.policies import VhostConfig
 from leveret.vhost.vhost import VirtualHost
-from leveret.wire.errors import ConnectionForced, InternalError, NotFound
+from leveret.wire.errors import AmqpError, ConnectionForced, InternalError, NotFound
 
 T = TypeVar("T")
 
@@ -27,6 +27,8 @@ class Vhosts:
         workers: Workers,
     ) -> None:
         self.runners = runners
+        self.absence_of: Callable[[str], Exception] = self._explain_absence
+        self.on_change: Callable[[], None] = lambda: None
         self._connections = connections
         self._cache = cache
         self._workers = workers
@@ -37,11 +39,12 @@ class Vhosts:
     def running(self, name: str) -> VirtualHost:
         """Raises NotFound, or InternalError if it is down."""
         runner = self.runners.get(name)
-        if runner is None:
-            raise NotFound(f"no vhost '{name}'")
-        if runner.vhost is None or runner.vhost.stopping:
-            raise _down(runner)
+        if runner is None or runner.vhost is None or runner.vhost.stopping:
+            raise self.absence_of(name)
         return runner.vhost
+
+    def _explain_absence(self, name: str) -> Exception:
+        return _down(self.runners[name]) if name in self.runners else NotFound(f"no vhost '{name}'")
 
     def all_running(self) -> list[VirtualHost]:
         return [runner.vhost for runner in self.runners.values() if runner.vhost is not None]
@@ -120,8 +123,17 @@ class Vhosts:
         await self._until(lambda: runner.store is None)
         del self.runners[name]
 
+    def abandon(self, name: str, error: AmqpError) -> None:
+        """Closes its connections without waiting for its store. It must be stopped next."""
+        runner = self.runners.get(name)
+        if runner is not None and runner.vhost is not None:
+            runner.vhost.stopping = True
+            for connection in self._connections_to(name):
+                self._scheduler.turn(partial(connection.abandon, error))
+
     def _on_change(self, runner: VhostRunner) -> None:
         self._changed.set()
+        self.on_change()
         if runner.vhost is None and runner.problem is not None:
             self._fail_jobs(runner)
             for connection in self._connections_to(runner.name):

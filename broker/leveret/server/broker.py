@@ -23,7 +23,6 @@ from leveret.server.settings import Settings
 from leveret.server.tls import Certificates
 from leveret.server.workers import ThreadWorkers
 from leveret.storage.data_folder import DataFolder
-from leveret.storage.errors import StorageError
 from leveret.wire.errors import ConnectionForced
 
 _DISK_THREADS = 4
@@ -40,13 +39,16 @@ class Broker:
         self.settings = settings
         self._throwaway = throwaway
         self.certificates = Certificates(settings) if settings.tls_certificate else None
-        self._driver = LoopDriver(time.time)
+        self._driver = LoopDriver(self._make_clock())
         self.scheduler = self._driver.scheduler
         self._workers = ThreadWorkers(self.scheduler, _DISK_THREADS)
         access = Access(self.scheduler, self._workers, settings.guest_networks)
         self.environment = Environment(self.scheduler, settings.limits(), access, {})
-        self._ports: dict[str, list[socket.socket]] = {}
+        self.sockets: dict[str, list[socket.socket]] = {}
         self._cleanup = contextlib.AsyncExitStack()
+
+    def _make_clock(self) -> Callable[[], float]:
+        return time.time
 
     async def start(self) -> None:
         try:
@@ -67,36 +69,37 @@ class Broker:
     async def _start(self) -> None:
         cleanup = self._cleanup
         cleanup.callback(self._driver.stop)
-        self._ports = cleanup.enter_context(open_ports(self.settings))
-        self._open_node()
+        self.sockets = cleanup.enter_context(open_ports(self.settings))
+        await self._open_node()
         cleanup.push_async_callback(self._stop_node)
-        await self._serve_http()  # before recovery, so that probes can follow it
+        gateway = HttpGateway(self.node)
+        cleanup.push_async_callback(gateway.close)
+        await self._serve_http(gateway)  # before recovery, so that probes can follow it
         await self.node.start()
-        if self.node.vhosts.runners and not self.node.vhosts.all_running():
-            raise StorageError("no vhost could be started")
         await first_start.prepare(self.node, self.settings)
         for routine in (self._keep_ticking, self.node.sampler.run):
             cleanup.callback(asyncio.create_task(routine()).cancel)
         await self._serve_amqp()
         self.node.recovered = True
 
-    def _open_node(self) -> None:
+    async def _open_node(self) -> None:
         folder = DataFolder(self.settings.data_path(), synced=not self._throwaway)
         alarms = self.environment.alarms
         self._cleanup.callback(folder.close)
         self._cleanup.callback(self._workers.close)
         self.resources = ResourceMonitor(self.settings, folder, alarms)
-        self.node = Node(self.environment, folder, self._workers, self.resources)
+        self.node = await self._make_node(folder)
         if self.certificates is not None:
             self.node.certificate_expiry = self.certificates.expiry
-        for protocol, sockets in self._ports.items():
+        for protocol, sockets in self.sockets.items():
             self.node.listeners += [Listener(protocol, *each.getsockname()[:2]) for each in sockets]
         self.scheduler.turn(self._check_resources)
         alarms.monitor = Task(self._check_resources)
 
-    async def _serve_http(self) -> None:
-        gateway = HttpGateway(self.node)
-        self._cleanup.push_async_callback(gateway.close)
+    async def _make_node(self, folder: DataFolder) -> Node:
+        return Node(self.environment, folder, self._workers, self.resources)
+
+    async def _serve_http(self, gateway: HttpGateway) -> None:
         api = partial(gateway.make_protocol, "api")
         await self._serve("http", api)
         await self._serve("http/prometheus", partial(gateway.make_protocol, "metrics"))
@@ -108,16 +111,18 @@ class Broker:
             self._cleanup.callback(server.close)
 
     async def _serve_amqp(self) -> None:
-        plain = partial(AmqpProtocol, self.environment, self.node.connections)
-        await self._serve("amqp", plain)
+        await self._serve("amqp", partial(self._make_amqp_protocol, None))
         if self.certificates is not None:
-            secure = partial(plain, self.certificates.describe)
+            secure = partial(self._make_amqp_protocol, self.certificates)
             await self._serve("amqp/ssl", secure, self.certificates.for_amqp)
+
+    def _make_amqp_protocol(self, certificates: Certificates | None) -> AmqpProtocol:
+        return AmqpProtocol(self.node, certificates)
 
     async def _serve(
         self, protocol: str, factory: Callable[[], asyncio.Protocol], tls: SSLContext | None = None
     ) -> None:
-        for listener in self._ports.get(protocol, ()):
+        for listener in self.sockets.get(protocol, ()):
             server = await asyncio.get_running_loop().create_server(
                 factory,
                 sock=listener,

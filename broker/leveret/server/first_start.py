@@ -21,7 +21,7 @@ _FURNISHED = "furnished"  # a kind of catalog entry: an operator may delete what
 
 
 async def prepare(node: Node, settings: Settings) -> None:
-    if node.entries[PENDING_IMPORT]:
+    if node.entries[PENDING_IMPORT] and node.peers is None:  # in a cluster, owners finish them
         from leveret.management.definitions.importing import finish_imports
 
         await finish_imports(node)

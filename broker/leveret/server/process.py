@@ -6,11 +6,12 @@ import logging
 import signal
 import sys
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 
 from leveret import __version__, scheduling
 from leveret.server.broker import Broker
 from leveret.server.logs import start_logging
-from leveret.server.settings import Settings
+from leveret.server.settings import Settings, SettingsError
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ async def _serve(settings: Settings, on_started: Callable[[Broker], None] | None
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
-    broker = Broker(settings)
+    broker = _make_broker(settings)
     if sys.platform != "win32" and broker.certificates is not None:
         loop.add_signal_handler(signal.SIGHUP, broker.certificates.reload)
     await broker.start()
@@ -75,6 +76,16 @@ async def _serve(settings: Settings, on_started: Callable[[Broker], None] | None
     await stopping.wait()
     await broker.stop()
     logger.info("Stopped")
+
+
+def _make_broker(settings: Settings) -> Broker:
+    if settings.cluster is None:
+        return Broker(settings)
+    if find_spec("asyncpg") is None:
+        raise SettingsError("--cluster needs Leveret's cluster extra: pip install '.[cluster]'")
+    from leveret.server.cluster_broker import ClusterBroker
+
+    return ClusterBroker(settings)
 
 
 def _addresses(broker: Broker) -> Iterator[str]:

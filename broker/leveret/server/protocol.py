@@ -6,38 +6,56 @@ from functools import partial
 from typing import cast
 
 from leveret.connections.connection import Connection
-from leveret.connections.environment import Endpoints, Environment, Tls
+from leveret.connections.environment import Endpoints
+from leveret.management.node import Node
+from leveret.server.tls import Certificates
 
 _TRANSPORT_BUFFER = 256 * 1024
 
 
 class AmqpProtocol(asyncio.Protocol):
-    __slots__ = ("_connection", "_connections", "_describe_tls", "_environment", "_scheduler")
+    __slots__ = ("_certificates", "_connection", "_node", "_on_ended", "_on_made")
 
     def __init__(
         self,
-        environment: Environment,
-        connections: dict[Connection, None],
-        describe_tls: Callable[[asyncio.Transport], Tls | None] = lambda transport: None,
+        node: Node,
+        certificates: Certificates | None,
+        on_made: Callable[[Connection, asyncio.Transport], None] | None = None,
     ) -> None:
-        self._describe_tls = describe_tls
-        self._environment = environment
-        self._scheduler = environment.scheduler
-        self._connections = connections
+        self._node = node
+        self._certificates = certificates
+        self._on_made = on_made
+        self._on_ended: Callable[[], None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         stream = cast(asyncio.Transport, transport)
-        stream.set_write_buffer_limits(_TRANSPORT_BUFFER)
         # A client that has already gone has no address.
         peer, own = (
             stream.get_extra_info(end) or ("0.0.0.0", 0) for end in ("peername", "sockname")
         )
-        endpoints = Endpoints(peer[0], peer[1], own[0], own[1], self._describe_tls(stream))
-        self._connection = Connection(self._environment, stream, endpoints, self._forget)
-        self._connections[self._connection] = None
+        tls = self._certificates.describe(stream) if self._certificates else None
+        self._begin(stream, Endpoints(peer[0], peer[1], own[0], own[1], tls))
+        if self._on_made is not None:
+            self._on_made(self._connection, stream)
+
+    def adopt(
+        self, transport: asyncio.Transport, endpoints: Endpoints, on_ended: Callable[[], None]
+    ) -> Connection:
+        """Takes a transport over from another protocol."""
+        transport.set_protocol(self)
+        self._on_ended = on_ended
+        self._begin(transport, endpoints)
+        return self._connection
+
+    def _begin(self, transport: asyncio.Transport, endpoints: Endpoints) -> None:
+        transport.set_write_buffer_limits(_TRANSPORT_BUFFER)
+        self._connection = Connection(self._node.environment, transport, endpoints, self._forget)
+        self._node.connections[self._connection] = None
 
     def _forget(self, connection: Connection) -> None:
-        del self._connections[connection]
+        del self._node.connections[connection]
+        if self._on_ended is not None:
+            self._on_ended()
 
     def data_received(self, data: bytes) -> None:
         self._connection.receive(data)
@@ -46,7 +64,7 @@ class AmqpProtocol(asyncio.Protocol):
         self._connection.output.set_congested(True)
 
     def resume_writing(self) -> None:
-        self._scheduler.turn(partial(self._connection.output.set_congested, False))
+        self._node.scheduler.turn(partial(self._connection.output.set_congested, False))
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._scheduler.turn(self._connection.on_socket_closed)
+        self._node.scheduler.turn(self._connection.on_socket_closed)

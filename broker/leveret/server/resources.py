@@ -2,6 +2,8 @@
 
 import contextlib
 import logging
+import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -17,6 +19,7 @@ _MEMORY_SHARE = 0.6
 _RESERVED_SEGMENTS = 8  # for batches on their way, spilled bodies, an index and compaction
 _AMPLIFICATION = 8  # a byte from a publisher may take this many, once it is indexed and routed
 _LIFT_MARGIN = 0.05  # keeps an alarm from flapping
+_TRIM_SECONDS = 1
 
 
 def available_memory(root: Path = Path("/")) -> int:
@@ -42,6 +45,15 @@ def _limit_in(file: Path) -> list[int]:
         return []
 
 
+def _return_freed_memory() -> None:
+    """glibc keeps what is freed below the top of its heap, which could hold an alarm for ever."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with contextlib.suppress(AttributeError):  # another C library
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 class ResourceMonitor:
     def __init__(self, settings: Settings, folder: DataFolder, alarms: Alarms) -> None:
         self.memory_limit = settings.memory_limit or int(available_memory() * _MEMORY_SHARE)
@@ -49,12 +61,16 @@ class ResourceMonitor:
         self.memory_used = 0
         self.disk_free = 0
         self.space = Space()
+        self._next_trim = 0.0
         self._folder = folder
         self._alarms = alarms
         self._process = psutil.Process()
 
     def check(self) -> None:
         alarms, folder = self._alarms, self._folder
+        if alarms.memory and time.monotonic() > self._next_trim:
+            self._next_trim = time.monotonic() + _TRIM_SECONDS
+            _return_freed_memory()
         self.memory_used = self._process.memory_info().rss
         self.disk_free = folder.free_bytes()
         memory = self.memory_used > self.memory_limit * (1 - _LIFT_MARGIN * alarms.memory)

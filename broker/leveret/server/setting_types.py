@@ -45,6 +45,26 @@ class Secret(Text):
     """Its value is never repeated in an error."""
 
 
+class DatabaseUrl(Secret):
+    def parse(self, value: object) -> str:
+        url = str(super().parse(value)).strip()
+        if not url.startswith(("postgresql://", "postgres://")):
+            raise ValueError("must be a URL such as postgresql://user:password@host/database")
+        return url
+
+
+class HostAndPort(Kind):
+    placeholder = "HOST[:PORT]"
+
+    def parse(self, value: object) -> tuple[str, int | None]:
+        found = re.fullmatch(
+            r"(?:([\w.-]+)|\[([0-9a-fA-F:.]+)\])(?::([0-9]{1,5}))?", str(value).strip()
+        )
+        if found is None or int(found[3] or 0) > 65535:
+            raise ValueError("must be a host, or host:port, with an IPv6 address in [brackets]")
+        return found[1] or found[2], int(found[3]) if found[3] else None
+
+
 class Location(Text):
     def parse(self, value: object) -> Path:
         if isinstance(value, str) and _CONTROL.search(value):

@@ -35,6 +35,7 @@ class Certificates:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._latest = self._load_both()
+        self._inspect()
         self.for_amqp, self.for_http = self._latest
         self.for_amqp.sni_callback = lambda client, *_: self._hand_over(client, 0)
         self.for_http.sni_callback = lambda client, *_: self._hand_over(client, 1)
@@ -45,6 +46,7 @@ class Certificates:
         except SettingsError as error:
             logger.error("Keeping the earlier certificates: %s", error)
         else:
+            self._inspect()
             logger.info("Reloaded the TLS certificates")
 
     def _hand_over(self, client: ssl.SSLObject | ssl.SSLSocket, which: int) -> None:
@@ -80,24 +82,35 @@ class Certificates:
         return context
 
     def expiry(self) -> float:
-        """Of the certificate being served. `ssl` shows one only to a client that trusts it."""
-        trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        trusting.check_hostname = False
-        trusting.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        trusting.load_verify_locations(self._settings.tls_certificate)
-        there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
-        client = trusting.wrap_bio(back, there)
-        server = self._latest[1].wrap_bio(there, back, server_side=True)
+        """Of the certificate being served, whatever has become of its file."""
+        return self._expiry
+
+    def _inspect(self) -> None:
+        anyone = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        anyone.check_hostname, anyone.verify_mode = False, ssl.CERT_NONE
+        self.served = self._shake_hands(anyone).getpeercert(binary_form=True) or b""
+        # `ssl` decodes a certificate only for a client that trusts it.
+        anyone.verify_mode = ssl.CERT_REQUIRED
+        anyone.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         try:
-            for side in (client, server) * 3:
-                with contextlib.suppress(ssl.SSLWantReadError):
-                    side.do_handshake()
-        except ssl.SSLCertVerificationError:  # it has expired, or its file awaits a reload
-            return time.time()
-        return ssl.cert_time_to_seconds(str((client.getpeercert() or {})["notAfter"]))
+            anyone.load_verify_locations(cadata=self.served)
+            fields = self._shake_hands(anyone).getpeercert() or {}
+            self._expiry = float(ssl.cert_time_to_seconds(str(fields["notAfter"])))
+        except OSError as error:
+            logger.warning("Clients are likely to refuse the TLS certificate: %s", error)
+            self._expiry = time.time()
+
+    def _shake_hands(self, context: ssl.SSLContext) -> ssl.SSLObject:
+        there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
+        client = context.wrap_bio(back, there)
+        for side in (client, self._latest[1].wrap_bio(there, back, server_side=True)) * 3:
+            with contextlib.suppress(ssl.SSLWantReadError):
+                side.do_handshake()
+        return client
 
     def describe(self, transport: asyncio.Transport) -> Tls:
-        cipher, protocol, _ = transport.get_extra_info("cipher")
+        cipher = transport.get_extra_info("cipher")[0]
+        protocol = transport.get_extra_info("ssl_object").version()
         certificate = transport.get_extra_info("peercert")
         if not certificate:
             return Tls(protocol, cipher, None, None, None)

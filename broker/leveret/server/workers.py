@@ -32,17 +32,22 @@ class ThreadWorkers:
         self._loop = asyncio.get_running_loop()
         self._scheduler = scheduler
         self._most = most
+        self._may_run_here = True
         self._unfinished = 0
         self._queue: SimpleQueue[_Work | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._distrust = _QUICK_JOBS_TO_TRUST
         self._turn_of_last_brief = 0
 
+    def prepare_for_network(self, most: int) -> None:
+        """A job that waits for another machine may take any time, so the loop never does one."""
+        self._most, self._may_run_here = most, False
+
     def submit(
         self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
     ) -> None:
         self._unfinished += 1
-        if isinstance(job, Brief) and self._is_in_lockstep():
+        if isinstance(job, Brief) and self._may_run_here and self._is_in_lockstep():
             # After this turn, so that its output is not kept waiting.
             self._loop.call_soon(self._run_here, job, done, failed)
             return

@@ -113,17 +113,24 @@ def discard_checkpoint(folder: Folder) -> None:
     folder.sync()
 
 
+def _set_aside(folder: Folder, name: str, data: bytes) -> str:
+    """A full disk may be what tore the write, and only a running vhost can be drained."""
+    try:
+        write_whole(folder, name, [data])
+    except OSError as error:
+        return f"It could not be set aside: {error.strerror}"
+    return f"It is set aside as {folder.describe(name)}"
+
+
 def _settle_tail(
     contents: Contents, scan: Scan, starts: list[int], segment: int, offset: int, newest: bytes
 ) -> None:
     segments = contents.journal.segments
     if scan.torn:
-        name = f"torn-{scan.position:016x}"
-        write_whole(contents.folder, name, [scan.torn])
         logger.warning(
             "The last write before the broker stopped was incomplete, so nothing in it had been "
-            "confirmed. It is set aside as %s",
-            contents.folder.describe(name),
+            "confirmed. %s",
+            _set_aside(contents.folder, f"torn-{scan.position:016x}", scan.torn),
         )
     for start in starts:
         if start > scan.position:

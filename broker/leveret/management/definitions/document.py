@@ -1,5 +1,6 @@
 """Reads a document of definitions."""
 
+import asyncio
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -131,8 +132,11 @@ def _read(place: str, data: msgspec.Raw, form: type[T]) -> T:
 
 
 async def read_file(path: Path) -> Document:
-    try:
+    def read() -> bytes:
         with path.open("rb") as file:
-            return await parse(file.read(LARGEST + 1))
+            return file.read(LARGEST + 1)
+
+    try:
+        return await parse(await asyncio.to_thread(read))
     except OSError as error:
         raise PreconditionFailed(f"cannot read it: {error.strerror}") from None

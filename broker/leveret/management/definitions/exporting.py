@@ -1,11 +1,15 @@
 from functools import partial
 
+import msgspec
+
 from leveret import __version__
 from leveret.connections.handshake import RABBITMQ_VERSION
 from leveret.management import accounts, parameters, tenancy, topology
 from leveret.management.catalog_rows import Row
+from leveret.management.gathering import from_owner
 from leveret.management.operator import ADMINISTRATOR, Operator
 from leveret.management.pacing import paced_map
+from leveret.management.peers import Elsewhere
 from leveret.management.policies import policies
 from leveret.management.vhost_config import POLICY
 from leveret.management.views.topology import (
@@ -33,8 +37,8 @@ async def export(operator: Operator, vhost: str | None = None) -> dict[str, list
         "parameters": parameters.parameters(operator, None, vhost),
         "policies": policies(operator, POLICY, vhost),
     }
-    for each in [operator.vhost(name) for name in names]:
-        for section, rows in (await _topology_of(each)).items():
+    for name in names:
+        for section, rows in (await topology_of(operator, name)).items():
             sections.setdefault(section, []).extend(rows)
     if vhost is not None:
         for rows in sections.values():
@@ -49,7 +53,25 @@ async def export(operator: Operator, vhost: str | None = None) -> dict[str, list
     } | sections
 
 
-async def _topology_of(vhost: VirtualHost) -> dict[str, list[Row]]:
+async def topology_of(operator: Operator, name: str) -> dict[str, list[Row]]:
+    try:
+        return await _own_topology(operator.vhost(name))
+    except Elsewhere:
+        if operator.peers is None:
+            raise
+    body = await from_owner(operator, name, "definitions", name)
+    theirs = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    sections = ("queues", "exchanges", "bindings")
+    rows = {each: msgspec.json.decode(theirs[each], type=list[msgspec.Raw]) for each in sections}
+    return {
+        section: await paced_map(
+            lambda row: msgspec.json.decode(row) | {"vhost": name}, rows[section]
+        )
+        for section in sections
+    }
+
+
+async def _own_topology(vhost: VirtualHost) -> dict[str, list[Row]]:
     queues = [queue for queue in vhost.queues.values() if _is_shared(queue)]
     sources = [exchange for exchange in vhost.exchanges.values() if exchange.name]
     exchanges = [exchange for exchange in sources if not exchange.name.startswith("amq.")]

@@ -5,6 +5,7 @@ policies. The record stays until every vhost has synced its part, and a start fi
 """
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Iterator
@@ -23,12 +24,14 @@ from leveret.management.pacing import paced_map
 from leveret.management.vhost_config import PENDING_IMPORT, VHOST
 from leveret.scheduling import NEXT_TURN, Task
 from leveret.storage.catalog import Change, Key
+from leveret.storage.errors import StorageError
 from leveret.vhost.vhost import VirtualHost
-from leveret.wire.errors import AmqpError, ChannelError
+from leveret.wire.errors import AmqpError, ChannelError, InternalError
 
 logger = logging.getLogger(__name__)
 
 _DECLARATION_WORK = 128
+_SECONDS_BETWEEN_TRIES = 0.5
 _KINDS: dict[str, type[Declaration]] = {
     "e": document.Exchange,
     "q": document.Queue,
@@ -57,17 +60,36 @@ async def _carry_out(node: Node, plan: Plan) -> list[str]:
     pending = [Change(PENDING_IMPORT, key, {"lines": lines}) for key, lines in records.items()]
     await node.change(lambda: plan.catalog_changes() + pending)
     for key in records:
-        plan.warnings += await _finish(node, key)
+        if node.peers is not None:
+            await node.peers.import_finished(key)
+            continue
+        try:
+            plan.warnings += await finish_import(node, key)
+        except InternalError as error:
+            asyncio.create_task(_keep_trying(node, list(records)))  # noqa: RUF006 - its timer holds it
+            raise InternalError(f"{error}. The import will be finished when it is back") from None
     for warning in plan.warnings:
         logger.warning("Importing definitions: %s", warning)
     return plan.warnings
 
 
+async def _keep_trying(node: Node, keys: list[Key]) -> None:
+    while node.recovered and (keys := [key for key in keys if key in node.entries[PENDING_IMPORT]]):
+        for key in keys:
+            with contextlib.suppress(AmqpError, StorageError):
+                await _finish_late(node, key)
+        await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+
+
+async def _finish_late(node: Node, key: Key) -> None:
+    for warning in await finish_import(node, key):
+        logger.warning("Finishing an import: %s", warning)
+
+
 async def finish_imports(node: Node) -> None:
     for key in sorted(node.entries[PENDING_IMPORT]):
         try:
-            for warning in await _finish(node, key):
-                logger.warning("Finishing an import: %s", warning)
+            await _finish_late(node, key)
         except AmqpError as error:
             logger.error("Cannot finish an import yet: %s", error)
 
@@ -76,7 +98,7 @@ def _line_of(declaration: Declaration) -> str:
     return _LETTERS[type(declaration)] + msgspec.json.encode(declaration).decode()
 
 
-async def _finish(node: Node, key: Key) -> list[str]:
+async def finish_import(node: Node, key: Key) -> list[str]:
     problems: list[str] = []
     if key[:1] in node.entries[VHOST]:
         vhost, lines = node.vhosts.running(key[0]), node.entries[PENDING_IMPORT][key]["lines"]

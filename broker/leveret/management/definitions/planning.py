@@ -11,11 +11,12 @@ from leveret.management import accounts, tenancy
 from leveret.management.catalog_rows import checked_limits
 from leveret.management.definitions import document
 from leveret.management.definitions.document import Document
+from leveret.management.definitions.exporting import topology_of
 from leveret.management.definitions.rehearsal import Rehearsal
 from leveret.management.forms import check_name
 from leveret.management.operator import Operator
-from leveret.management.pacing import paced_map
-from leveret.management.parameters import COMPONENTS, parameter_change
+from leveret.management.pacing import in_slices, paced_map
+from leveret.management.parameters import COMPONENTS, global_parameter_entry, parameter_change
 from leveret.management.policies import policy_entry
 from leveret.management.vhost_config import GLOBAL_PARAMETER, POLICY, VHOST, VHOST_LIMITS, Entry
 from leveret.queues.arguments import CLASSIC
@@ -54,6 +55,8 @@ class Plan:
             self.warnings.append("users and permissions are not imported into a single vhost")
         await _each("parameters", given.parameters, self._add_parameter)
         await _each("policies", given.policies, self._add_policy)
+        if self._node.peers is not None:
+            await self._learn_what_exists([*given.exchanges, *given.queues, *given.bindings])
         await _each("exchanges", given.exchanges, self._add_declaration)
         await _each("queues", given.queues, self._add_declaration)
         await _each("bindings", given.bindings, self._add_declaration)
@@ -82,9 +85,10 @@ class Plan:
         self.changes |= {(kind, key): value for kind, key, value in changes}
 
     async def _add_users(self, users: list[document.User]) -> None:
-        hashes = {
-            user.name: await accounts.password_for(self._node, user.name, user) for user in users
-        }
+        hashes = {}
+        async for part in in_slices(users):
+            for user in part:
+                hashes[user.name] = await accounts.password_for(self._node, user.name, user)
 
         def add(user: document.User) -> None:
             name = check_name(user.name, "the name")
@@ -111,7 +115,9 @@ class Plan:
 
     def _add_global_parameter(self, item: document.GlobalParameter) -> None:
         if item.name != "internal_cluster_id":  # which belongs to the broker that exported it
-            self.changes[GLOBAL_PARAMETER, (item.name,)] = {"value": item.value}
+            self.changes[GLOBAL_PARAMETER, (item.name,)] = global_parameter_entry(
+                item.name, item.value
+            )
 
     def _add_parameter(self, item: document.Parameter) -> None:
         vhost = self._vhost(item.vhost)
@@ -151,6 +157,17 @@ class Plan:
             self._rehearsal(vhost).declare_queue(item)
         self.declarations[vhost].append(item)
 
+    async def _learn_what_exists(self, declarations: list[Declaration]) -> None:
+        """In a cluster, a vhost may be on another node, so its definitions stand in for it."""
+        for name in {
+            self._home if self._only_home else d.vhost or self._home for d in declarations
+        }:
+            if (name,) in self._node.entries[VHOST]:
+                existing = await topology_of(self._operator, name)
+                default = (self._entry(VHOST, name) or {})["default_queue_type"]
+                self._rehearsals[name] = Rehearsal(name, None, default)
+                await self._rehearsals[name].start_from(existing)
+
     def _rehearsal(self, name: str) -> Rehearsal:
         if name not in self._rehearsals:
             vhosts, entry = self._node.vhosts, self._entry(VHOST, name) or {}
@@ -165,6 +182,8 @@ class Plan:
                 f"vhost '{vhost}' would have more queues than its limit, {limit}"
             )
         replicated = [name for name, spec in rehearsal.queues.items() if spec.type != CLASSIC]
+        if self._node.peers is not None:  # whose database keeps the copies
+            return
         for start in range(0, len(replicated), _MOST_NAMED):
             names = ", ".join(f"'{name}'" for name in replicated[start : start + _MOST_NAMED])
             self.warnings.append(

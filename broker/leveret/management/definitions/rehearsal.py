@@ -1,7 +1,9 @@
 """Tries declarations against a vhost as it would be, without changing it."""
 
+from leveret.management.catalog_rows import Row
 from leveret.management.definitions import document
-from leveret.management.forms import check_name, table_of
+from leveret.management.forms import check_name, from_fields, table_of
+from leveret.management.pacing import paced_map
 from leveret.queues.queue import QueueHost
 from leveret.queues.settings import QueueSpec
 from leveret.routing.bindings import Binding, Matcher, binding_id
@@ -17,6 +19,7 @@ class Rehearsal:
 
     def __init__(self, name: str, vhost: VirtualHost | None, default_queue_type: str) -> None:
         self.queues: dict[str, QueueSpec] = {}  # those that would be new
+        self._existing: dict[str, QueueSpec] = {}
         self._exchanges: dict[str, ExchangeSpec] = {}
         self._matchers: dict[str, Matcher] = {}
         self._vhost = vhost
@@ -25,8 +28,16 @@ class Rehearsal:
         for built_in, kind in BUILT_IN_EXCHANGES.items():
             self._matchers[built_in] = make_matcher(kind, {})
 
+    async def start_from(self, existing: dict[str, list[Row]]) -> None:
+        exchanges, queues = existing["exchanges"], existing["queues"]
+        await paced_map(
+            lambda r: self.declare_exchange(from_fields(r, document.Exchange)), exchanges
+        )
+        await paced_map(lambda r: self.declare_queue(from_fields(r, document.Queue)), queues)
+        self._existing, self.queues = self.queues, {}
+
     def queue_count(self) -> int:
-        return len(self.queues) + (len(self._vhost.queues) if self._vhost else 0)
+        return len(self.queues) + len(self._vhost.queues if self._vhost else self._existing)
 
     def declare_exchange(self, form: document.Exchange) -> None:
         spec = form.spec(checks.clean_name(check_name(form.name, "the name")))
@@ -68,7 +79,7 @@ class Rehearsal:
         existing = self._vhost and self._vhost.queues.get(name)
         if existing and existing.owner is not None:
             raise ResourceLocked(f"{existing.describe()} is exclusive to a connection")
-        return existing.spec if existing else self.queues.get(name)
+        return existing.spec if existing else self.queues.get(name) or self._existing.get(name)
 
     def _matcher(self, name: str) -> Matcher:
         checks.check_not_default(name)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 from aiohttp import web
@@ -14,6 +15,7 @@ from leveret.management.http.logins import operator_of
 from leveret.management.listing import Listing, Query, column_chooser, of_rows, select
 from leveret.management.operator import Operator
 from leveret.management.pacing import in_slices
+from leveret.storage.errors import StorageError
 from leveret.wire import errors
 
 logger = logging.getLogger(__name__)
@@ -21,7 +23,11 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 LARGEST_BODY = 1 << 20
+LARGEST_RELAYED_BODY = 64 << 20
+_BODY = web.RequestKey("body", bytes)  # kept, in case the request has to be relayed
 _SECONDS_FOR_BODY = 120
+_LONGEST_REASON = 2000
+_STREAMS = ("/tail", "/backup")
 _STATUSES: tuple[tuple[type[errors.AmqpError], int], ...] = (
     (errors.NotFound, 404),
     (errors.LoginRefused, 401),
@@ -68,8 +74,10 @@ class Call:
         if (size := self.request.content_length or 0) > largest:
             raise web.HTTPRequestEntityTooLarge(largest, size)
         try:
-            async with asyncio.timeout(_SECONDS_FOR_BODY):
-                return await self.request.clone(client_max_size=largest).read()
+            if _BODY not in self.request:
+                async with asyncio.timeout(_SECONDS_FOR_BODY):
+                    self.request[_BODY] = await self.request.clone(client_max_size=largest).read()
+            return self.request[_BODY]
         except TimeoutError:
             raise web.HTTPRequestTimeout(text="the body did not arrive in time") from None
 
@@ -99,11 +107,14 @@ class Routes:
             pattern = "/api" + path.replace("}", ":[^/]+}")
             for each in (pattern, pattern + "/"):
                 router.add_route(method, each, _adapted(handler))
+                if method == "GET" and not path.endswith(_STREAMS):
+                    router.add_route("HEAD", each, _adapted(handler))
 
 
 def _adapted(handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     async def handle(request: web.Request) -> web.StreamResponse:
         call = Call(request, await operator_of(request))
+        _check_encoding(request)
         match result := await handler(call):
             case web.StreamResponse():
                 return result
@@ -118,6 +129,14 @@ def _adapted(handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamRe
         return json_response(result)
 
     return handle
+
+
+def _check_encoding(request: web.Request) -> None:
+    """The router would leave %FF as those three characters, and so name another object."""
+    try:
+        unquote_to_bytes(request.raw_path).decode()
+    except UnicodeError:
+        raise errors.PreconditionFailed("the request's path or query is not UTF-8") from None
 
 
 async def _list(call: Call, listing: Listing[Any]) -> web.Response:
@@ -168,6 +187,9 @@ async def explain_errors(
         )
         response.headers.extend({k: v for k, v in error.headers.items() if k == "Allow"})
         return response
+    except StorageError as error:
+        logger.error("Cannot store a change: %s", error)
+        return _error_response(503, str(error))
     except (web.RequestPayloadError, ConnectionError):
         return _error_response(400, "the request's body is malformed or cut short")
     except web.HTTPException:
@@ -178,5 +200,5 @@ async def explain_errors(
 
 
 def _error_response(status: int, reason: str) -> web.Response:
-    reason = reason.encode(errors="replace").decode()
+    reason = reason[:_LONGEST_REASON].encode(errors="replace").decode()
     return json_response({"error": _ERRORS.get(status, "error"), "reason": reason}, status)

@@ -1,6 +1,7 @@
 """Connections, channels and consumers."""
 
 from leveret.management import clients, listings
+from leveret.management.gathering import from_others
 from leveret.management.http.calls import Call, Routes
 from leveret.management.views.clients import channel_details, connection_view
 
@@ -9,8 +10,7 @@ route = Routes()
 
 @route("GET", "/connections", "/vhosts/{vhost}/connections", "/connections/username/{user}")
 async def list_connections(call: Call) -> object:
-    chosen = clients.connections(call.operator, call.get("vhost"), call.get("user"))
-    return listings.connections(call.operator, chosen)
+    return listings.connections(call.operator, call.get("vhost"), call.get("user"))
 
 
 @route("GET", "/connections/{name}")
@@ -24,12 +24,13 @@ async def close_connections(call: Call) -> None:
         chosen = [clients.connection(call.operator, name)]
     else:
         chosen = clients.connections(call.operator, user=call["user"])
+        await from_others(call.operator, "connections", "username", call["user"], method="DELETE")
     await clients.close_connections(call.operator, chosen, call.request.headers.get("X-Reason", ""))
 
 
 @route("GET", "/channels", "/vhosts/{vhost}/channels")
 async def list_channels(call: Call) -> object:
-    return listings.channels(call.operator, clients.connections(call.operator, call.get("vhost")))
+    return listings.all_channels(call.operator, call.get("vhost"))
 
 
 @route("GET", "/connections/{name}/channels")

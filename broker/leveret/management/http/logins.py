@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import ipaddress
+import json
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -12,17 +13,27 @@ from aiohttp import web
 from leveret.access.access import Refusal, User
 from leveret.management.node import Node
 from leveret.management.operator import MANAGEMENT, Operator
+from leveret.management.peers import OPERATOR_HEADER
 from leveret.wire.errors import LoginRefused
 
 NODE = web.AppKey("node", Node)
-NEEDS_NO_LOGIN = web.AppKey("needs_no_login", bool)
+DOOR = web.AppKey("door", str)  # "api", "owner", "metrics" or "peer"
+OPERATOR = web.RequestKey("operator", Operator)
+RELAYED_HEADERS = web.RequestKey("relayed_headers", dict[str, str])
 
 _FORWARDING_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via")
 
 
 async def operator_of(request: web.Request) -> Operator:
+    request[OPERATOR] = await _identify(request)
+    return request[OPERATOR]
+
+
+async def _identify(request: web.Request) -> Operator:
     """By Basic authentication. The Unix socket and the metrics port need none."""
-    if request.app[NEEDS_NO_LOGIN]:
+    if request.app[DOOR] == "peer":
+        return Operator(request.app[NODE], json.loads(request.headers[OPERATOR_HEADER]), True)
+    if request.app[DOOR] != "api":
         return Operator(request.app[NODE])
     if request.method not in ("GET", "HEAD") and has_foreign_origin(request):
         # A browser would add the password that it remembers.

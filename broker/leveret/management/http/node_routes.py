@@ -12,8 +12,8 @@ from leveret.management.definitions import document, exporting
 from leveret.management.definitions.importing import import_document
 from leveret.management.forms import ValueForm, checking
 from leveret.management.http.calls import Call, Routes, encoded, json_response
-from leveret.management.operator import ADMINISTRATOR, MONITORING
-from leveret.management.views.totals import node_view, overview
+from leveret.management.operator import ADMINISTRATOR
+from leveret.management.views.totals import nodes, overview
 from leveret.wire.errors import NotFound, PreconditionFailed
 
 route = Routes()
@@ -28,7 +28,7 @@ class _Name(Struct):
 
 @route("GET", "/overview")
 async def show_overview(call: Call) -> object:
-    return overview(call.operator)
+    return await overview(call.operator)
 
 
 @route("GET", "/version")
@@ -49,16 +49,15 @@ async def download_backup(call: Call) -> object:
 
 @route("GET", "/nodes")
 async def list_nodes(call: Call) -> object:
-    call.operator.require(MONITORING)
-    return [node_view(call.node)]
+    return await nodes(call.operator)
 
 
 @route("GET", "/nodes/{name}")
 async def show_node(call: Call) -> object:
-    call.operator.require(MONITORING)
-    if call["name"] != call.node.name:
-        raise NotFound(f"no node '{call['name']}'")
-    return node_view(call.node)
+    for node in await nodes(call.operator):
+        if node["name"] == call["name"]:
+            return node
+    raise NotFound(f"no node '{call['name']}'")
 
 
 @route("GET", "/feature-flags", "/deprecated-features", "/deprecated-features/used", "/extensions")

@@ -42,7 +42,15 @@ async def detailed_metrics(request: web.Request) -> web.Response:
     return web.Response(body=body, headers=_METRICS_TYPE)
 
 
+@routes.get("/cli/rabbitmqadmin")
+async def rabbitmqadmin(request: web.Request) -> web.Response:
+    raise web.HTTPNotFound(
+        text="rabbitmqadmin works with Leveret, but is RabbitMQ's to distribute. "
+        "Take it from a RabbitMQ package, or use the leveret command"
+    )
+
+
 async def _vhosts(request: web.Request) -> Sequence[VirtualHost]:
     wanted = request.query.getall("vhost", None)
-    visible = (await operator_of(request)).vhosts()
+    visible = (await operator_of(request)).monitored_vhosts()
     return [vhost for vhost in visible if wanted is None or vhost.name in wanted]

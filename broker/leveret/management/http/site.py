@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from leveret.management.console.site import Console
 from leveret.management.http import (
     account_routes,
     client_routes,
@@ -17,7 +18,8 @@ from leveret.management.http import (
     vhost_routes,
 )
 from leveret.management.http.calls import LARGEST_BODY, explain_errors
-from leveret.management.http.logins import NEEDS_NO_LOGIN, NODE
+from leveret.management.http.logins import DOOR, NODE
+from leveret.management.http.relaying import relay
 from leveret.management.node import Node
 from leveret.wire.errors import InternalError
 
@@ -47,7 +49,7 @@ class Site:
                 keepalive_timeout=_IDLE_SECONDS,
                 shutdown_timeout=0.1,
             )
-            for door in ("api", "owner", "metrics")
+            for door in ("api", "owner", "metrics", *(["peer"] if node.peers else []))
         }
 
     async def start(self) -> None:
@@ -64,14 +66,16 @@ class Site:
 
 
 def _application(node: Node, door: str) -> web.Application:
-    middlewares = [explain_errors, _only_probes_until_recovered]
+    middlewares = [explain_errors, _only_probes_until_recovered, relay]
     app = web.Application(middlewares=middlewares, client_max_size=LARGEST_BODY)
-    app[NODE], app[NEEDS_NO_LOGIN] = node, door != "api"
+    app[NODE], app[DOOR] = node, door
     app.on_response_prepare.append(_add_headers)
     app.add_routes(probe_routes.routes)
     if door != "metrics":
         for routes in API:
             routes.add_to(app.router)
+    if door in ("api", "peer"):
+        Console(node).add_to(app.router)
     return app
 
 
@@ -79,7 +83,8 @@ def _application(node: Node, door: str) -> web.Application:
 async def _only_probes_until_recovered(
     request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
 ) -> web.StreamResponse:
-    if not request.app[NODE].recovered and request.path not in _PROBES:
+    is_early = not request.app[NODE].recovered and request.app[DOOR] != "peer"
+    if is_early and request.path not in _PROBES:
         raise InternalError("the broker is starting or stopping")
     return await handler(request)
 

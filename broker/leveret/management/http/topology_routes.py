@@ -27,6 +27,15 @@ class _Arguments(Struct):
     arguments: Object
 
 
+# RabbitMQ's default. Clients that go on to declare the same object must find it as they expect.
+class _Queue(QueueForm, kw_only=True):
+    durable: bool = False
+
+
+class _Exchange(ExchangeForm, kw_only=True):
+    durable: bool = False
+
+
 def named(call: Call) -> tuple[Operator, str, str]:
     return call.operator, call["vhost"], call["name"]
 
@@ -43,7 +52,7 @@ async def show_queue(call: Call) -> object:
 
 @route("PUT", QUEUE)
 async def put_queue(call: Call) -> object:
-    return await topology.put_queue(*named(call), await call.form(QueueForm))
+    return await topology.put_queue(*named(call), await call.form(_Queue))
 
 
 @route("DELETE", QUEUE)
@@ -81,7 +90,7 @@ async def show_exchange(call: Call) -> object:
 
 @route("PUT", EXCHANGE)
 async def put_exchange(call: Call) -> object:
-    return await topology.put_exchange(*named(call), await call.form(ExchangeForm))
+    return await topology.put_exchange(*named(call), await call.form(_Exchange))
 
 
 @route("DELETE", EXCHANGE)

@@ -40,6 +40,10 @@ def connection_view(node: Node, found: Open) -> Row:
         "timeout": handshake.heartbeat,
         "connected_at": client.connected_at,
         "client_properties": properties,
+        "recv_cnt": 0,
+        "send_cnt": 0,
+        "send_pend": 0,
+        "reductions": 0,
     }
     if isinstance(given_name := properties.get("connection_name"), str):
         view["user_provided_name"] = given_name

@@ -15,12 +15,26 @@ from leveret.routing.bindings import Binding
 from leveret.routing.exchange import Exchange
 from leveret.scheduling import Task
 from leveret.storage.page import Page
-from leveret.vhost.policies import EXCHANGE, choose
+from leveret.vhost.policies import EXCHANGE, choose, stricter
 from leveret.vhost.vhost import VirtualHost
 
 _UNUSED = (0,) * (UNACKED + 1)
 _NO_RATES = (0.0,) * len(_UNUSED)
 _STATS_OF_UNUSED = stats.depths(_UNUSED, _NO_RATES)
+# RabbitMQ's fields that describe its own machinery.
+_NEUTRAL_DETAILS: Row = {
+    "incoming": [],
+    "deliveries": [],
+    "consumer_capacity": None,
+    "consumer_utilisation": None,
+    "head_message_timestamp": None,
+    "garbage_collection": {},
+    "reductions": 0,
+} | {
+    f"{measure}_{place}": 0
+    for measure in ("messages", "message_bytes")
+    for place in ("ram", "persistent", "paged_out")
+}
 
 
 def queue_definition(queue: Queue) -> Row:
@@ -65,7 +79,7 @@ def _queue_policies(node: Node, queue: Queue) -> Row:
             for key, value in entry.get("definition", {}).items():
                 earlier = effective.get(key)
                 both = isinstance(earlier, int) and isinstance(value, int)
-                effective[key] = min(cast(int, earlier), value) if both else value
+                effective[key] = stricter(cast(int, earlier), value) if both else value
     return view
 
 
@@ -79,8 +93,7 @@ def queue_details(node: Node, queue: Queue) -> Row:
         "single_active_consumer_tag": next(iter(sole), None),
         "messages_waiting": tally.live - tally.ready - tally.held,
         "oldest_message_age": oldest_message_age(queue),
-        "incoming": [],
-        "deliveries": [],
+        **_NEUTRAL_DETAILS,
     }
 
 

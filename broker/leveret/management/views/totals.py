@@ -1,10 +1,12 @@
 """The overview, the node and vhosts."""
 
+import json
 import os
 import platform
 import sys
 import time
 from collections.abc import Sequence
+from operator import itemgetter
 
 import psutil
 
@@ -12,6 +14,7 @@ from leveret import __version__
 from leveret.connections.handshake import RABBITMQ_VERSION
 from leveret.management import clients
 from leveret.management.catalog_rows import Row
+from leveret.management.gathering import added, from_others, rows_from_others
 from leveret.management.node import Node
 from leveret.management.operator import MONITORING, Operator
 from leveret.management.parameters import cluster_name
@@ -30,8 +33,25 @@ BUILT_IN_PLUGINS = (
 )
 
 
-def overview(operator: Operator) -> Row:
-    node, vhosts, connections = operator.node, operator.vhosts(), clients.connections(operator)
+async def overview(operator: Operator) -> Row:
+    view = _own_overview(operator)
+    for theirs in map(json.loads, await from_others(operator, "overview")):
+        for name in view.keys() & {"message_stats", "queue_totals", "object_totals", "churn_rates"}:
+            view[name] = added(view[name], theirs[name])
+        if isinstance(listeners := view.get("listeners"), list):
+            listeners += theirs["listeners"]
+    return view
+
+
+async def nodes(operator: Operator) -> list[Row]:
+    operator.require(MONITORING)
+    found = [node_view(operator.node), *await rows_from_others(operator, "nodes")]
+    return sorted(found, key=itemgetter("name"))
+
+
+def _own_overview(operator: Operator) -> Row:
+    node, vhosts = operator.node, operator.monitored_vhosts()
+    connections = clients.connections(operator)
     reading, rates = _sum_of(node, vhosts)
     view: Row = {
         "product_name": "Leveret",
@@ -50,6 +70,8 @@ def overview(operator: Operator) -> Row:
         "enable_queue_totals": True,
         "statistics_db_event_queue": 0,
         "default_queue_type": CLASSIC,
+        "is_op_policy_updating_enabled": True,
+        "sample_retention_policies": {},
         "exchange_types": [
             {"name": name, "description": f"The {name} exchange type", "enabled": True}
             for name in EXCHANGE_TYPES
@@ -108,6 +130,7 @@ def node_view(node: Node) -> Row:
         "type": "disc",
         "running": True,
         "being_drained": False,
+        "vhosts": sorted(node.vhosts.runners),
         "uptime": int((time.time() - node.started_at) * 1000),
         "os_pid": str(os.getpid()),
         "processors": os.cpu_count(),
@@ -146,6 +169,8 @@ def vhost_view(node: Node, name: str) -> Row:
     reading, rates = _sum_of(node, [vhost] if vhost else [])
     view = vhost_definition(node, name) | {
         "tracing": False,
+        "protected_from_deletion": False,
+        "node": node.owner_of(name),
         "cluster_state": {node.name: "running" if vhost else "stopped"},
         "message_stats": stats.message_stats(reading, rates),
     }

@@ -1,0 +1,1 @@
+"""Several nodes on one PostgreSQL, which holds the data and decides who owns each vhost."""

@@ -1,0 +1,108 @@
+"""A node whose catalog and journals are in PostgreSQL, and which runs only the vhosts it owns."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Iterable
+
+from leveret.cluster.catalog import SharedCatalog
+from leveret.cluster.database import Database
+from leveret.cluster.lease import Address
+from leveret.cluster.membership import Membership
+from leveret.cluster.ownership import Ownership
+from leveret.connections.environment import Environment
+from leveret.management.node import Node, Resources
+from leveret.management.peers import Elsewhere
+from leveret.management.vhost_config import VHOST
+from leveret.storage.catalog import Change
+from leveret.storage.data_folder import DataFolder
+from leveret.storage.errors import StorageError
+from leveret.storage.ports import Workers
+from leveret.wire.errors import InternalError, NotFound
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_CHECKS = 1
+
+
+class ClusterNode(Node):
+    def __init__(
+        self,
+        environment: Environment,
+        folder: DataFolder,
+        workers: Workers,
+        resources: Resources,
+        database: Database,
+        address: Address,
+    ) -> None:
+        super().__init__(environment, folder, workers, resources)
+        self.name = address.name
+        self.database = database
+        self.membership = Membership(database, address, lambda: self.ownership.abandon_all())
+        self.ownership: Ownership = Ownership(self, database, self.membership)
+        self.vhosts.absence_of = self._absence_of
+        self.vhosts.on_change = self.membership.announce
+        self._catalog = SharedCatalog(database, self.entries)
+        self._routines: list[asyncio.Task[None]] = []
+
+    def _absence_of(self, name: str) -> Exception:
+        return Elsewhere(name) if (name,) in self.entries[VHOST] else NotFound(f"no vhost '{name}'")
+
+    async def start(self) -> None:
+        await self.membership.join()
+        routines = self.membership.keep_lease, self.membership.keep_looking, self._keep_following
+        self._routines = [asyncio.create_task(routine()) for routine in routines]
+        await self.catch_up()
+
+    async def stop(self) -> None:
+        """Keeps the lease until its vhosts have stopped cleanly."""
+        await self.ownership.stop_all()
+        for routine in self._routines:
+            routine.cancel()
+        await self.membership.leave()
+
+    async def catch_up(self) -> None:
+        """With the database, as it is now."""
+        await self.membership.look()
+        await self._follow_survey()
+
+    async def _keep_following(self) -> None:
+        while True:
+            changed = self.membership.changed
+            with contextlib.suppress(StorageError):  # renewing the lease reports it
+                await self._follow_survey()
+            await self.membership.wait_for(changed, _SECONDS_BETWEEN_CHECKS)
+
+    async def _follow_survey(self) -> None:
+        self.ownership.reconcile()
+        membership = self.membership
+        if membership.is_member and membership.survey.catalog_version != self._catalog.version:
+            await asyncio.shield(self._change(list))
+
+    async def _change(self, plan: Callable[[], Iterable[Change]]) -> None:
+        async with self._changing:
+            while True:
+                await self._follow(self._mirrored(await self._catalog.news()))
+                changes = await self._completed(plan())
+                if not changes or await self._catalog.apply(changes):
+                    break
+            await self._follow(self._mirrored(changes))
+        if changes and self.peers is not None:
+            await self.peers.spread_news()
+
+    async def change(self, plan: Callable[[], Iterable[Change]]) -> None:
+        try:
+            await super().change(plan)
+        except StorageError as error:
+            raise InternalError(str(error)) from None
+
+    async def _create_journal(self) -> str:
+        return await self._catalog.create_journal()
+
+    def _retirement_of(self, journal_id: str) -> list[Change]:
+        return []
+
+    async def _follow_vhosts(self, names: Iterable[str]) -> None:
+        self.ownership.reconcile()
+        for name in names:
+            await self.ownership.configure(name)

@@ -1,0 +1,139 @@
+"""Confirmed load that carries on through faults, and the checker of what becomes of it."""
+
+import asyncio
+import contextlib
+import itertools
+import random
+import threading
+from collections import defaultdict
+
+import aiormq
+
+from tests.support.process import wait_until
+
+_SECONDS_TO_ANSWER = 15
+
+
+class Ledger:
+    """Messages are numbered within a run: what one connection sent to one queue."""
+
+    def __init__(self):
+        self.confirmed = self.delivered = 0
+        self.faults = []
+        self._awaited = set()
+        self._seen = defaultdict(bytearray)
+
+    def on_confirmed(self, run, number):
+        self.confirmed += 1
+        if not self._has_seen(run, number):
+            self._awaited.add((run, number))
+
+    def on_delivered(self, run, number, redelivered):
+        """Call it in the order of one queue's deliveries."""
+        seen = self._seen[run]
+        if self._has_seen(run, number):
+            if not redelivered:
+                self.faults.append(f"{run} {number} came again without redelivered")
+            return
+        if number < len(seen):
+            self.faults.append(f"{run} {number} came after {len(seen) - 1}")
+        seen += bytes(max(number + 1 - len(seen), 0))
+        seen[number] = 1
+        self.delivered += 1
+        self._awaited.discard((run, number))
+
+    def _has_seen(self, run, number):
+        seen = self._seen[run]
+        return number < len(seen) and seen[number]
+
+    def missing(self):
+        return sorted(self._awaited.copy())
+
+
+class ConfirmedLoad:
+    """A publisher and a consumer of a durable queue, who reconnect to any of `urls()`."""
+
+    def __init__(self, urls, queue="ledger", size=1024, window=20, pause=0.01):
+        self.ledger = Ledger()
+        self._urls, self._queue, self._size = urls, queue, size
+        self._window, self._pause = window, pause
+        self._publishing = self._consuming = True
+        self._runs = itertools.count()
+        self._random = random.Random(0)
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._main()))
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._publishing = self._consuming = False
+        self._thread.join()
+
+    def wait_for_progress(self, messages=100, seconds=60):
+        ledger = self.ledger
+        goals = ledger.confirmed + messages, ledger.delivered + messages
+        wait_until(lambda: ledger.confirmed >= goals[0], "confirms", seconds)
+        wait_until(lambda: ledger.delivered >= goals[1], "deliveries", seconds)
+
+    def finish(self):
+        """Stops publishing, and checks that all that was confirmed arrives as it should."""
+        self._publishing = False
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not self.ledger.missing(), seconds=60)
+        assert self.ledger.missing()[:10] == []
+        assert self.ledger.faults[:10] == []
+
+    async def _main(self):
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # of dead connections
+        await asyncio.gather(
+            self._keep(self._publish, lambda: self._publishing),
+            self._keep(self._consume, lambda: self._consuming),
+        )
+
+    async def _keep(self, work, wanted):
+        while wanted():
+            connection = aiormq.Connection(self._random.choice(self._urls()) + "?heartbeat=2")
+            session = asyncio.create_task(self._session(connection, work))
+            while wanted() and not session.done():
+                await asyncio.wait([session], timeout=0.1)
+            session.cancel()
+            closing = asyncio.create_task(connection.close())
+            await asyncio.wait([session, closing], timeout=1)
+            await asyncio.sleep(0.05)
+
+    async def _session(self, connection, work):
+        async with asyncio.timeout(_SECONDS_TO_ANSWER):
+            await connection.connect()
+            channel = await connection.channel(publisher_confirms=True)
+            await channel.queue_declare(self._queue, durable=True)
+        await work(channel)
+
+    async def _publish(self, channel):
+        run, persistent = next(self._runs), aiormq.spec.Basic.Properties
+
+        async def send(number):
+            body = f"{run} {number} ".encode().ljust(self._size, b".")
+            answer = await channel.basic_publish(
+                body, routing_key=self._queue, properties=persistent(delivery_mode=2)
+            )
+            if isinstance(answer, aiormq.spec.Basic.Ack):
+                self.ledger.on_confirmed(run, number)
+
+        for first in itertools.count(0, self._window):
+            async with asyncio.timeout(_SECONDS_TO_ANSWER):
+                await asyncio.gather(*map(send, range(first, first + self._window)))
+            await asyncio.sleep(self._pause)
+
+    async def _consume(self, channel):
+        async def receive(message):
+            run, number, filler = message.body.split(b" ")
+            if len(message.body) != self._size or filler.strip(b"."):
+                self.ledger.faults.append(f"{run} {number} was altered")
+            self.ledger.on_delivered(int(run), int(number), message.delivery.redelivered)
+            await channel.basic_ack(message.delivery.delivery_tag)
+
+        async with asyncio.timeout(_SECONDS_TO_ANSWER):
+            await channel.basic_qos(prefetch_count=200)
+            await channel.basic_consume(self._queue, receive)
+        await channel.closing
