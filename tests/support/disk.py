@@ -37,10 +37,15 @@ class Inode:
                     _overwrite(self.durable, low, data[low - offset : start + SECTOR - offset])
         self.unsynced = []
 
-    def sync(self):
-        for offset, data in self.unsynced:
+    def sync(self, only_last_write):
+        kept = len(self.unsynced) - 1 if only_last_write else 0
+        for offset, data in self.unsynced[kept:]:
             _overwrite(self.durable, offset, data)
-        self.unsynced = []
+        # What may still be written back is the cache as it now is.
+        self.unsynced = [
+            (offset, bytes(self.cached[offset : offset + len(data)]))
+            for offset, data in self.unsynced[:kept]
+        ]
 
 
 def _overwrite(content, offset, data):
@@ -49,8 +54,8 @@ def _overwrite(content, offset, data):
 
 
 class SimulatedFile:
-    def __init__(self, disk, name, inode):
-        self._disk, self._name, self._inode = disk, name, inode
+    def __init__(self, disk, name, inode, syncs_writes):
+        self._disk, self._name, self._inode, self._syncs_writes = disk, name, inode, syncs_writes
 
     def size(self):
         return len(self._inode.cached)
@@ -66,8 +71,10 @@ class SimulatedFile:
             inode.unsynced.append((offset, fits))
         if len(fits) < len(data):
             raise OSError(errno.ENOSPC, "No space left on device")
+        if self._syncs_writes:
+            self.sync(only_last_write=True)
 
-    def sync(self):
+    def sync(self, only_last_write=False):
         disk = self._disk
         disk.operate()
         if disk.sync_fails():
@@ -75,7 +82,7 @@ class SimulatedFile:
             self._inode.write_back(disk.choose_survivors())
             raise OSError(errno.EIO, "Input/output error")
         if not disk.ignores_sync(self._name):
-            self._inode.sync()
+            self._inode.sync(only_last_write)
 
     def close(self):
         pass
@@ -166,10 +173,10 @@ class SimulatedDisk:
     def sizes(self):
         return {name: len(inode.cached) for name, inode in self.files.items()}
 
-    def open(self, name):
+    def open(self, name, syncs_writes=False):
         if name not in self.files:
             self._change_entries({name: Inode()})
-        return SimulatedFile(self, name, self.files[name])
+        return SimulatedFile(self, name, self.files[name], syncs_writes)
 
     def read(self, name, offset, size):
         return bytes(self.files[name].cached[offset : offset + size]) if name in self.files else b""

@@ -1,5 +1,7 @@
 """Segments as files in a folder."""
 
+import contextlib
+
 from leveret.storage.ports import File, Folder
 
 _SPARES = 2
@@ -48,14 +50,12 @@ class SegmentFiles:
             data += bytes(-end % self._growth)
         file.write(offset, data)
         self._file_size = max(self._file_size, offset + len(data))
-        if self._synced:
-            file.sync()
 
     def _open(self, segment: int) -> File:
         if self._file is None or segment != self._file_segment:
             first = self._file is None
             self.close()
-            self._file = self._folder.open(self._name(segment))
+            self._file = self._folder.open(self._name(segment), syncs_writes=self._synced)
             self._file_segment, self._file_size = segment, self._file.size()
             if first:  # any later one was created, and synced, by `_create`
                 self._sync_folder()
@@ -113,10 +113,12 @@ def write_whole(folder: Folder, name: str, parts: list[bytes]) -> None:
     folder.remove(draft)
     file = folder.open(draft)
     try:
-        for part in parts:
-            file.write(file.size(), part)
-        file.sync()
-    finally:
-        file.close()
+        with contextlib.closing(file):
+            for part in parts:
+                file.write(file.size(), part)
+            file.sync()
+    except OSError:
+        folder.remove(draft)  # the disk may be full
+        raise
     folder.rename(draft, name)
     folder.sync()
