@@ -55,6 +55,23 @@ silent.close()
 web.close()
 with contextlib.suppress(pika.exceptions.ConnectionClosedByBroker):
     client.sleep(30)
+
+
+def keep_dialling(port, callers):
+    with contextlib.suppress(ConnectionError):
+        while len(callers) < 50:
+            callers.append(socket.create_connection(("127.0.0.1", port)))
+
+
+for _ in range(10):
+    callers = []
+    with EmbeddedBroker() as broker:
+        dialler = threading.Thread(target=keep_dialling, args=(broker.port, callers))
+        dialler.start()
+    dialler.join()
+    for caller in callers:
+        caller.close()
+
 assert global_state() == state, (global_state(), state)
 assert held() == resources, (held(), resources)
 gc.collect()
