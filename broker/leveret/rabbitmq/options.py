@@ -126,15 +126,25 @@ def _from_erlang_pair(application: str, pair: Term, source: str) -> Iterator[Opt
     prefix = "" if application == "rabbit" else application.removeprefix("rabbitmq_") + "."
     match pair:
         case ("loopback_users" as key, list(users)):
-            yield Option(key, "guest" if users else "none", key, source)
+            yield Option(key, STRUCTURE if users else "none", key, source)
             for user in users:
-                yield Option(f"{key}.{user}", "true", key, source)
-        case ("tcp_listeners" as key, [str(port)]):
-            yield Option("listeners.tcp.default", port, key, source)
-        case (str(key), value):
-            yield Option(prefix + key, value if isinstance(value, str) else STRUCTURE, key, source)
+                name = user if isinstance(user, str) else STRUCTURE
+                yield Option(f"{key}.{name}", "true", key, source)
+        case ("tcp_listeners" | "ssl_listeners" as key, [str(port)]) if not prefix:
+            yield Option(f"listeners.{key[:3]}.default", port, key, source)
+        case ("vm_memory_high_watermark" as key, ("absolute", str(size))):
+            yield Option(f"{key}.absolute", size, key, source)
+        case ("listener" | "ssl_options" as group, list(members)):
+            yield from (_plain(f"{prefix}{group}.", member, source) for member in members)
         case _:
-            raise CommandError(f"expected {{key, value}} for {application} {source}", BAD_SETTINGS)
+            yield _plain(prefix, pair, source)
+
+
+def _plain(prefix: str, pair: Term, source: str) -> Option:
+    match pair:
+        case (str(key), value):
+            return Option(prefix + key, value if isinstance(value, str) else STRUCTURE, key, source)
+    raise CommandError(f"expected {{key, value}} {source}", BAD_SETTINGS)
 
 
 def erlang_terms(text: str, source: str) -> list[Term]:

@@ -49,6 +49,6 @@ def missing_plugins(installation: Installation) -> dict[str, Option]:
     source = f"in {path}"
     terms = erlang_terms(read_text(path), source) if path.exists() else []
     names = [name for term in terms for name in (term if isinstance(term, list) else [term])]
-    missing = [str(name) for name in names if name not in _BUILT_IN]
+    missing = [name for name in names if isinstance(name, str) and name not in _BUILT_IN]
     options = [Option(f"plugin.{name}", "", f"The plugin {name}", source) for name in missing]
     return {option.key: option for option in options}

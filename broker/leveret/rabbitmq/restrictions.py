@@ -31,7 +31,7 @@ _RESTRICTIONS = (
     (r"default_user_tags\.administrator", "false", "Give the user in definitions instead"),
     (r"definitions\.import_backend", "(?!.*local_filesystem$).*", "Mount the file instead"),
     (r"ssl_cert_login_from", "subject_alt.*", "Use common_name or distinguished_name"),
-    (r"ssl_options\.crl_check", "(?!false$).*", _NO_SUCH_CHECK),
+    (r"ssl_options\.(crl_check|verify_fun)", "(?!false$).*", _NO_SUCH_CHECK),
     (r"ssl_options\.depth", "0", _NO_SUCH_CHECK),
     (r"credential_validator\..+|trust_store\..+", _ANY, _NO_SUCH_CHECK),
     (

@@ -136,7 +136,7 @@ class Translation:
         if (kept_local := self._switch("loopback_users.guest")) is not None:
             option = self._all["loopback_users.guest"]
             self._set("guest_networks", "" if kept_local else _ANYWHERE, option)
-        if self._switch("loopback_users", "none", GUEST):
+        if self._is_none("loopback_users"):
             self._set("guest_networks", _ANYWHERE, self._all["loopback_users"])
             for option in self._under("loopback_users."):
                 self._take(option.key)
@@ -163,7 +163,10 @@ class Translation:
         self._choose_host(plain or (secure if closed else []), [*plain, *secure, *others])
 
     def _is_none(self, key: str) -> bool:
-        return bool(self._switch(key, "none", "none"))
+        option = self._take(key)
+        if option and option.value not in ("none", STRUCTURE):
+            raise CommandError(f"{option} can only be none. Did you mean {key}.NAME?", BAD_SETTINGS)
+        return option is not None and option.value == "none"
 
     def _listen(self, prefix: str, name: str) -> list[Option]:
         """Sets the first listener's port. Returns the addresses of those that have that port."""

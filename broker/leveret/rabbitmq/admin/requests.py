@@ -13,6 +13,7 @@ _DEFAULTS = {
     "ackmode": "ack_requeue_true",
     "count": "1",
     "destination_type": "queue",
+    "durable": "true",
     "exchange": "amq.default",
     "properties": {},
     "properties_key": "~",
