@@ -13,6 +13,7 @@ from tests.storage.clients import (
     Publisher,
     channel_to,
     connect,
+    count_of,
     drain,
     fill,
     memory_of,
@@ -44,10 +45,11 @@ def test_a_memory_alarm_blocks_publishers_but_not_consumers_and_lifts_by_itself(
     publisher = Publisher(broker.start())
 
     hoarder = connect(broker)
-    transaction = hoarder.channel()
+    transaction, other = hoarder.channel(), hoarder.channel()
     transaction.tx_select()
     while "Low on memory" not in broker.log():
         transaction.basic_publish("", "jobs", bytes(50_000))
+        count_of(other, "jobs")  # keeps in step, or its close could lie behind unread messages
     wait_until(lambda: publisher.blocked, "connection.blocked")
     assert publisher.blocked[0] == "low on memory"
     assert drain(broker, "earlier") == list(range(10))
