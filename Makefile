@@ -6,12 +6,14 @@ DEV := .venv/bin
 RUN := build/run/bin
 SOURCE := $(shell find broker/leveret -type f -not -path '*/__pycache__/*') pyproject.toml setup.py
 NEEDS_MORE := node or system or rabbitmq or browser or container or packaging or postgres
+# Podman's own format has no health checks.
+BUILD_IMAGE = $(shell docker info >/dev/null 2>&1 && echo docker build || echo podman build --format docker)
 
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
 
 .PHONY: run test lint lock clean test-compiled test-packaging test-node test-system
-.PHONY: test-cluster conformance conformance-rabbitmq clients
+.PHONY: docker test-docker test-cluster conformance conformance-rabbitmq clients
 
 run: build/run/installed
 	@exec $(RUN)/leveret serve $(OPTIONS)
@@ -53,6 +55,15 @@ test-node: .venv/installed clients
 # Needs root, to mount a small disk.
 test-system: .venv/installed
 	$(DEV)/pytest -m system
+
+# Needs Docker or Podman. BASE=IMAGE chooses another base.
+docker:
+	$(BUILD_IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) -f docker/Dockerfile -t leveret .
+
+# Needs root, iproute2, and Docker or else Podman with runc and docker-compose.
+# BASE=debootstrap makes a base instead of pulling one.
+test-docker: .venv/installed
+	BASE=$(BASE) tests/container/run.sh $(DEV)/pytest -m container tests/container
 
 # Needs Node. Starts Leveret, or tests the broker at URL=amqp://...
 conformance: .venv/installed clients
