@@ -50,7 +50,7 @@ def test_declare_inside_and_use_from_outside(new_container):
         "binding declared",
         "Message published",
     ]
-    assert "jobs" in container.bash("leveret queue list")
+    assert "jobs" in container.bash("leveret list queues")
     assert take(container) == b"hello"
     with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{metrics_port}/metrics") as page:
         assert b"\nrabbitmq_queues 1" in page.read()

@@ -48,6 +48,7 @@ def translate(machine):
         ("default_pass = b", {"default_user": "guest", "guest_networks": ANYWHERE}),
         ("default_pass = b\nloopback_users.guest = true", {"guest_networks": ()}),
         ("loopback_users.guest = false", {"guest_networks": ANYWHERE}),
+        ("loopback_users.guest = True", {"guest_networks": ()}),
         ("loopback_users = none", {"guest_networks": ANYWHERE}),
         ("loopback_users.bob = false", {"guest_networks": NEIGHBOURS}),
         ("listeners.tcp.default = 5673", {"port": 5673, "host": None}),

@@ -106,9 +106,9 @@ class Translation:
     def _switch(self, key: str, on: str = "true", off: str = "false") -> bool | None:
         """A mistyped restriction must not pass for none."""
         option = self._take(key)
-        if option and option.value not in (on, off):
+        if option and option.value.lower() not in (on, off):
             raise CommandError(f"{option} must be {on} or {off}", BAD_SETTINGS)
-        return option.value == on if option else None
+        return option.value.lower() == on if option else None
 
     def _under(self, prefix: str) -> list[Option]:
         return [option for key, option in self._all.items() if key.startswith(prefix)]

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import socket
+import struct
 import time
 from typing import Any
 
@@ -89,12 +90,15 @@ def wait(session: Session, pid_file: str = "") -> None:
 
 
 def shutdown(session: Session) -> None:
-    pid = int(session.api.get("nodes")[0]["os_pid"])
-    session.say("Shutting down Leveret ...")
-    os.kill(pid, signal.SIGTERM)
-    # Its socket goes first, and then it closes its files.
     import psutil
 
+    # The kernel's word for it: the broker's own number may mean another process here.
+    with session.api.endpoint.connect(session.api.timeout) as connection:
+        (pid,) = struct.unpack("i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
+    if not pid:
+        raise CommandError("the broker is in another container. Stop it there", UNAVAILABLE)
+    session.say("Shutting down Leveret ...")
+    os.kill(pid, signal.SIGTERM)
     with contextlib.suppress(psutil.NoSuchProcess):
         broker = psutil.Process(pid)
         while broker.status() != psutil.STATUS_ZOMBIE:
@@ -116,7 +120,8 @@ def _describe(listener: dict[str, Any]) -> str:
 
 def status(session: Session) -> None:
     session.api.get("health", "checks", "is-in-service")
-    overview, (node, *_) = session.api.get("overview"), session.api.get("nodes")
+    overview = session.api.get("overview")
+    node = session.api.get("nodes", overview["node"])
     alarms = [name for name in ("mem_alarm", "disk_free_alarm") if node[name]]
     session.say(f"Status of node {overview['node']} ...")
     lines = [
