@@ -19,6 +19,7 @@ services:
     healthcheck:
       test: rabbitmq-diagnostics -q check_running
       interval: 2s
+      start_period: 5m
 
   worker:
     image: leveret-worker
@@ -28,6 +29,10 @@ services:
     pull_policy: never
     environment:
       AMQP_URL: amqp://guest:guest@broker:5672/
+    healthcheck:
+      test: celery --app shop inspect ping
+      interval: 5s
+      start_period: 1m
     depends_on:
       broker:
         condition: service_healthy

@@ -38,10 +38,11 @@ def test_celery_runs_tasks_beside_the_broker(program, tmp_path):
 
     def is_up():
         if command() == ["podman"]:  # without systemd, nothing runs its health checks
-            attempt("healthcheck", "run", f"{project}-broker-1")
+            for service in ("broker", "worker"):
+                attempt("healthcheck", "run", f"{project}-{service}-1")
         return up.poll() is not None
 
-    up = subprocess.Popen([*compose, "up", "--detach", "--no-build"], env=env)
+    up = subprocess.Popen([*compose, "up", "--wait", "--no-build"], env=env)
     try:
         wait_until(is_up, seconds=90)
         assert up.returncode == 0
