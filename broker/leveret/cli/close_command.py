@@ -21,7 +21,7 @@ def close(
     session: Session,
     connection: Annotated[
         str | None,
-        name_argument("[CONNECTION]", text="Its name, or the client's own name or HOST:PORT."),
+        name_argument("CONNECTION", text="Its name, or the client's own name or HOST:PORT."),
     ] = None,
     of_user: Annotated[
         str | None,

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -33,7 +33,7 @@ def export(
     session: Session,
     file: Annotated[
         Path,
-        typer.Argument(metavar="[FILE]", help="By default, standard output.", show_default=False),
+        typer.Argument(metavar="FILE", help="By default, standard output.", show_default=False),
     ] = _STANDARD,
 ) -> None:
     """Save the definitions (users, queues, policies, but no messages) as RabbitMQ's JSON."""
@@ -45,7 +45,7 @@ def export(
         session.confirm(f"overwrite {file}")
     _save(file, text + "\n")
     counts = _counts(document)
-    session.done(f"Exported to {file}: {_in_words(counts)}", **counts)
+    session.done(f"Exported {_scope(session)} to {file}: {_in_words(counts)}", **counts)
 
 
 def _save(file: Path, text: str) -> None:
@@ -85,11 +85,17 @@ def import_file(
     warnings = (session.api.post(*_path(session), body=content) or {}).get("warnings", [])
     for warning in [] if session.as_json else warnings:
         output.note(f"Warning: {warning}")
-    session.done(f"Imported a file of {_in_words(_counts(document))}", warnings=warnings)
+    session.done(
+        f"Imported into {_scope(session)}: {_in_words(_counts(document))}", warnings=warnings
+    )
 
 
 def _path(session: Session) -> list[str]:
     return ["definitions", session.given_vhost] if session.given_vhost else ["definitions"]
+
+
+def _scope(session: Session) -> str:
+    return f"vhost {session.given_vhost!r}" if session.given_vhost else "the broker"
 
 
 def _parse(content: bytes, name: str) -> Row:
@@ -110,7 +116,9 @@ def _replaced(document: Row, present: Row) -> list[str]:
         rows, old_rows = document.get(section), present.get(section)
         if not isinstance(rows, list) or not old_rows:
             continue
-        key = [field for field in key_fields if field in old_rows[0]]  # one vhost's name no vhost
+        key = [
+            field for field in key_fields if field in old_rows[0]
+        ]  # an export of one vhost omits it
         existing = {_label(row, key): row for row in old_rows}
         for row in rows:
             old = existing.get(_label(row, key)) if isinstance(row, dict) else None
@@ -123,7 +131,7 @@ def _label(row: Row, key: list[str]) -> str:
     return " in ".join(repr(row.get(field)) for field in key)
 
 
-def _counts(document: Row) -> dict[str, Any]:
+def _counts(document: Row) -> dict[str, int]:
     return {name: len(rows) for name, rows in document.items() if isinstance(rows, list)}
 
 

@@ -9,6 +9,7 @@ from leveret.cli.choosing import Body, Choice, Delayed, Header, Ids, Key, Limit,
 from leveret.cli.output import count_of
 from leveret.cli.parameters import ExchangeName, QueueName
 from leveret.cli.session import Session, with_session
+from leveret.cli.topology_commands import messages_in
 
 delete = typer.Typer(no_args_is_help=True, help="Delete a queue, an exchange or chosen messages.")
 app = typer.Typer()
@@ -27,7 +28,7 @@ def queue(
 ) -> None:
     """Delete a queue, with its messages and bindings."""
     found, described = session.look_up("queue", name), session.name_of("queue", name)
-    held = count_of(found.get("messages", 0) + found.get("messages_waiting", 0), "message")
+    held = count_of(messages_in(found), "message")
     consumers = count_of(found.get("consumers", 0), "consumer")
     session.confirm(f"delete {described}, which has {held} and {consumers}")
     conditions = {"if-empty": if_empty, "if-unused": if_unused}

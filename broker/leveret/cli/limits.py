@@ -16,7 +16,7 @@ def change_limits(session: Session, kind: str, name: str, pairs: list[str] | Non
             session.api.delete(*path, limit)
         else:
             session.api.put(*path, limit, body={"value": value})
-    now = next((row["value"] for row in session.api.get(*path)), {})
+    now: output.Row = next((row["value"] for row in session.api.get(*path)), {})
     session.done(f"Limits of {kind} {name!r}: {output.as_text(now) or 'none'}", limits=now)
 
 

@@ -25,6 +25,12 @@ def _kind_named(name: str) -> str:
     raise typer.BadParameter(f"{name!r} is not one of {', '.join(KINDS)}")
 
 
+def _column_named(name: str) -> str:
+    """Titles are shown in capitals. The keys inside a field are as a client wrote them."""
+    field, dot, inside = name.partition(".")
+    return field.lower() + dot + inside
+
+
 @app.command("list")
 @with_session(vhost="Only this one. By default, all.")
 def list_things(
@@ -32,7 +38,7 @@ def list_things(
     kind: Annotated[
         str,
         typer.Argument(
-            metavar="[KIND]",
+            metavar="KIND",
             help=f"One of {', '.join(KINDS)}.",
             callback=_kind_named,
             autocompletion=lambda: list(KINDS),
@@ -40,7 +46,7 @@ def list_things(
     ] = "queues",
     pattern: Annotated[
         str | None,
-        typer.Argument(metavar="[PATTERN]", help="A part of the name, or a glob like 'mail.*'."),
+        typer.Argument(metavar="PATTERN", help="A part of the name, or a glob like 'mail.*'."),
     ] = None,
     columns: Annotated[
         str | None,
@@ -58,8 +64,8 @@ def list_things(
     ] = False,
 ) -> None:
     """List queues, exchanges, bindings, connections, users, policies and more."""
-    what, sort = KINDS[kind], sort and sort.strip().lower()
-    chosen = (columns or "").lower().replace(",", " ").split()
+    what, sort = KINDS[kind], sort and _column_named(sort.strip())
+    chosen = list(map(_column_named, (columns or "").replace(",", " ").split()))
     shown, asked = chosen or what.columns.split(), [*chosen, *([sort] if sort else [])]
     needed = None if session.as_json and not chosen else [*shown, *asked, *what.searched.split()]
     rows = _fetch(session, kind, needed)

@@ -48,6 +48,8 @@ def _headline(message: Row) -> list[str]:
     parts = [message[field] for field in ("id", "status") if field in message]
     parts.append(f"{message['exchange'] or DEFAULT_EXCHANGE} -> {message['routing_key']!r}")
     parts.append(output.size_of(message["payload_bytes"]))
+    if message["payload_encoding"] != "string":
+        parts.append("binary")
     if dict(message["properties"]).get("delivery_mode") == _PERSISTENT:
         parts.append("persistent")
     return [*parts, "redelivered"] if message.get("redelivered") else parts

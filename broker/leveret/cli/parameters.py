@@ -42,7 +42,7 @@ VhostName = Annotated[str, name_argument("VHOST", "vhosts")]
 NewName = Annotated[str, name_argument("NAME")]
 RoutingKey = Annotated[str, typer.Option("--key", "-k", metavar="KEY", help="The routing key.")]
 Headers = Annotated[list[str] | None, pairs_option("--header", "-H", "A header.")]
-Pairs = Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", show_default=False)]
+Pairs = Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE...", show_default=False)]
 
 
 def table_of(pairs: list[str] | None) -> Row:

@@ -42,7 +42,7 @@ Properties = Annotated[
 def publish(
     session: Session,
     body: Annotated[
-        str | None, typer.Argument(metavar="[BODY]", help="By default, standard input.")
+        str | None, typer.Argument(metavar="BODY", help="By default, standard input.")
     ] = None,
     queue: Annotated[
         str | None,

@@ -54,7 +54,7 @@ def browse(
 def search(
     session: Session,
     name: QueueName,
-    text: Annotated[str | None, name_argument("[TEXT]", text="Anywhere in the message.")] = None,
+    text: Annotated[str | None, name_argument("TEXT", text="Anywhere in the message.")] = None,
     key: Key = None,
     header: Header = None,
     body: Body = None,

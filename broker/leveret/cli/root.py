@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 from leveret import __version__
 from leveret.cli.commands import PANELS, modules_for
 from leveret.cli.output import note, say
-from leveret.client.api import NotFound
+from leveret.client.api import LoginRefused, NotFound
 from leveret.client.endpoints import Unreachable
 from leveret.client.errors import ClientError
 
@@ -48,6 +48,8 @@ class Root(TyperGroup):
             return super().invoke(ctx)
         except ClientError as error:
             note(f"leveret: {error}")
+            if isinstance(error, LoginRefused):
+                note("The login comes from --user or LEVERET_USER, and from LEVERET_PASSWORD")
             raise typer.Exit(_status_of(error)) from None
         except BrokenPipeError:
             # Or Python would complain at exit about what it could not flush.

@@ -51,6 +51,7 @@ def queue(
 ) -> None:
     """Create a durable queue, unless it is there already."""
     table = table_of(arguments) | ({"x-queue-type": kind} if kind else {})
+    _note_unknown(table)
     body = {"durable": not transient, "auto_delete": auto_delete, "arguments": table}
     try:
         _declare(session, "queue", name, body)
@@ -89,6 +90,12 @@ def exchange(
     """Create a durable exchange, unless it is there already."""
     flags = {"durable": not transient, "auto_delete": auto_delete, "internal": internal}
     _declare(session, "exchange", name, {"type": kind, "arguments": table_of(arguments)} | flags)
+
+
+def _note_unknown(arguments: Row) -> None:
+    for name in arguments:
+        if not name.startswith("x-"):
+            output.note(f"The argument {name!r} does nothing. Those that do begin with x-")
 
 
 def _declare(session: Session, kind: str, name: str, body: Row) -> None:
@@ -171,18 +178,23 @@ def alter(
     if not arguments and not unset:
         raise typer.BadParameter("give NAME=VALUE or --unset NAME")
     changes, found = table_of(arguments), session.look_up("queue", name)
+    _note_unknown(changes)
     kept, described = dict(found["arguments"]), session.name_of("queue", name)
     for each in dict.fromkeys(unset or ()):
         if each not in kept:
             problem = f"{described} has no argument {each!r}"
             raise NotFound(f"{problem}. It has {output.some_of(list(kept), 20)}")
         del kept[each]
-    if (limits := discarding(changes)) and found["messages"]:
-        held = count_of(found["messages"], "message")
+    if (limits := discarding(changes)) and (count := messages_in(found)):
+        held = count_of(count, "message")
         session.confirm(f"apply {limits} to {described}, which may discard some of its {held}")
     session.api.put("queues", session.vhost, name, "arguments", body={"arguments": kept | changes})
     now = session.look_up("queue", name)["arguments"]
     session.done(f"The arguments of {described} are now {output.as_text(now)}", arguments=now)
+
+
+def messages_in(queue: Row) -> int:
+    return int(queue.get("messages", 0) + queue.get("messages_waiting", 0))
 
 
 def discarding(settings: Row) -> str:

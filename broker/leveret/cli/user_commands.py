@@ -131,7 +131,7 @@ def set_tags(
     name: UserName,
     tags: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[TAG]...", help=_TAGS_HELP, autocompletion=lambda: list(_TAGS)),
+        typer.Argument(metavar="TAG...", help=_TAGS_HELP, autocompletion=lambda: list(_TAGS)),
     ] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Leave none.")] = False,
 ) -> None:

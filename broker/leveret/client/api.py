@@ -48,6 +48,10 @@ class NotFound(ApiError):
         super().__init__(message, http.client.NOT_FOUND, message)
 
 
+class LoginRefused(ApiError):
+    pass
+
+
 class Answer(NamedTuple):
     status: int
     headers: Message
@@ -166,12 +170,13 @@ class Api:
         if 300 <= response.status < 400:
             return self._not_a_broker("a redirection")
         details = value if isinstance(value, dict) else {}
-        message = reason = str(details.get("reason") or f"{response.status} {response.reason}")
+        reason = str(details.get("reason") or f"{response.status} {response.reason}")
         if response.status == http.client.NOT_FOUND:
             return NotFound(reason)
         if self.endpoint.login and "WWW-Authenticate" in response.headers:
             message = f"{self.endpoint} refused user {self.endpoint.login[0]!r}: {reason}"
-        return ApiError(message, response.status, reason)
+            return LoginRefused(message, response.status, reason)
+        return ApiError(reason, response.status, reason)
 
     def _not_a_broker(self, answer: str) -> ClientError:
         return ClientError(
