@@ -6,9 +6,6 @@ DEV := .venv/bin
 RUN := build/run/bin
 SOURCE := $(shell find broker/leveret -type f -not -path '*/__pycache__/*') pyproject.toml setup.py
 NEEDS_MORE := node or system or rabbitmq or browser or container or packaging or postgres
-# Podman's own format has no health checks.
-BUILD_IMAGE = $(shell docker info >/dev/null 2>&1 && echo docker build || echo podman build --format docker)
-
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
 
@@ -56,12 +53,11 @@ test-node: .venv/installed clients
 test-system: .venv/installed
 	$(DEV)/pytest -m system
 
-# Needs Docker or Podman. BASE=IMAGE chooses another base.
+# Needs Docker or Podman. BASE=IMAGE chooses another base, and BASE=debootstrap makes one.
 docker:
-	$(BUILD_IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) -f docker/Dockerfile -t leveret .
+	BASE=$(BASE) docker/build.sh docker/Dockerfile leveret
 
 # Needs root, iproute2, and Docker or else Podman with runc and docker-compose.
-# BASE=debootstrap makes a base instead of pulling one.
 test-docker: .venv/installed
 	BASE=$(BASE) tests/container/run.sh $(DEV)/pytest -m container tests/container
 
