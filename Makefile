@@ -6,6 +6,7 @@ DEV := .venv/bin
 RUN := build/run/bin
 SOURCE := $(shell find broker/leveret -type f -not -path '*/__pycache__/*') pyproject.toml setup.py
 NEEDS_MORE := node or system or rabbitmq or browser or container or packaging or postgres
+
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
 
