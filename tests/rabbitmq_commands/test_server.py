@@ -21,6 +21,15 @@ def test_the_first_user_and_vhost_come_from_the_variables(machine):
     assert machine.output("rabbitmqctl", "-s", "list_users") == "user\t[administrator]\n"
 
 
+def test_a_password_for_guest_opens_it_up_only_once_it_holds(machine):
+    machine.start().stop()
+    machine.env["RABBITMQ_DEFAULT_PASS"] = "secret"
+    assert "guest may log in only from" in machine.start().log()
+    machine.output("rabbitmqctl", "change_password", "guest", "secret")
+    machine.stop()
+    assert "guest may log in from anywhere" in machine.start().log()
+
+
 def test_what_scripts_wait_for_is_logged_at_any_level(machine):
     machine.write("rabbitmq.conf", "log.console.level = error\nnet_ticktime = 5")
     log = machine.start().log()
@@ -50,6 +59,10 @@ def test_rabbitmqs_data_stops_the_start_until_the_operator_has_chosen(machine):
     del machine.env["LEVERET_START_EMPTY"]
     machine.start()
     assert (machine.mnesia / "rabbit@old/msg_stores").exists()
+
+
+def test_only_its_owner_may_use_the_socket(running):
+    assert (running.mnesia / "leveret/admin.sock").stat().st_mode & 0o777 == 0o600
 
 
 def test_data_follows_rabbitmqs_variable(machine):

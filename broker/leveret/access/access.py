@@ -56,7 +56,7 @@ class Access:
         self.verifier = Verifier(workers)
         self.refused_logins = 0
         self._scheduler = scheduler
-        self._guest_networks = tuple(guest_networks)
+        self.guest_networks = tuple(guest_networks)
         self._passwords: dict[str, PasswordHash] = {}
         self._limits: dict[str, dict[str, int]] = {}
         self._grants: dict[tuple[str, str], Grants] = {}
@@ -126,14 +126,14 @@ class Access:
             self._refuse(name, host, "no user goes by the name in the certificate", done)
 
     def may_come_from(self, name: str, host: str) -> bool:
-        if name != GUEST or any(not network.prefixlen for network in self._guest_networks):
+        if name != GUEST or any(not network.prefixlen for network in self.guest_networks):
             return True
         try:
             address = ipaddress.ip_address(host)
         except ValueError:
             return False
         address = getattr(address, "ipv4_mapped", None) or address
-        return address.is_loopback or any(address in network for network in self._guest_networks)
+        return address.is_loopback or any(address in network for network in self.guest_networks)
 
     def _refuse(self, name: str, host: str, reason: str, done: Verdict, since: int = 0) -> None:
         self.refused_logins += 1

@@ -1,8 +1,9 @@
 """`rabbitmq-server`: `leveret serve`, with RabbitMQ's settings beneath Leveret's own."""
 
 import logging
+from functools import partial
 
-from leveret.access.access import GUEST
+from leveret.access.access import GUEST, Access
 from leveret.cli.serve_command import read_settings, reporting_errors
 from leveret.rabbitmq.errors import BAD_SETTINGS, CommandError
 from leveret.rabbitmq.installation import Installation
@@ -31,7 +32,7 @@ def run(_: str, arguments: list[str], installation: Installation) -> None:
         logger.setLevel(logging.INFO)  # at any level, since scripts wait for these lines
         for note in translation.notes:
             logger.warning("%s", note)
-        process.serve(settings, _announce)
+        process.serve(settings, partial(_on_started, translation))
 
 
 def _defaults() -> list[Given]:
@@ -39,13 +40,15 @@ def _defaults() -> list[Given]:
     return [Given(name, value, name, "in the image") for name, value in values.items()]
 
 
-def _announce(broker: Broker) -> None:
-    networks = broker.settings.guest_networks
-    if GUEST in broker.node.access.users:
-        if any(not network.prefixlen for network in networks):
+def _on_started(translation: Translation, broker: Broker) -> None:
+    access = broker.node.access
+    if GUEST in access.users:
+        if translation.guest_needs_password and _is_open(access):
+            _check_password_has_changed(access)
+        if _is_open(access):
             logger.warning("The user guest may log in from anywhere")
         else:
-            places = ", ".join(["loopback", *map(str, networks)])
+            places = ", ".join(["loopback", *map(str, access.guest_networks)])
             logger.info("The user guest may log in only from: %s", places)
     # Testcontainers waits for these words.
     for protocol, address, port in broker.node.listeners:
@@ -53,3 +56,17 @@ def _announce(broker: Broker) -> None:
             host = f"[{address}]" if ":" in address else address
             logger.info("started TLS (SSL) listener on %s:%d", host, port)
     logger.info("Server startup complete")
+
+
+def _is_open(access: Access) -> bool:
+    return any(not network.prefixlen for network in access.guest_networks)
+
+
+def _check_password_has_changed(access: Access) -> None:
+    """A data folder that already had its guest keeps the password that everybody knows."""
+    if (stored := access.password_of(GUEST)) and stored.matches(GUEST.encode()):
+        access.guest_networks = tuple(neighbourhood())
+        logger.warning(
+            "The default password applies only to a new data folder, so guest's is still guest. "
+            "Change it with: rabbitmqctl change_password guest"
+        )

@@ -81,6 +81,7 @@ class Translation:
     def __init__(self, options: dict[str, Option]) -> None:
         self.settings: list[Given] = []
         self.notes: list[str] = []
+        self.guest_needs_password = False  # whether only its new password lets it in from afar
         self._all = options
         self._unused = dict(options)
         for key, name, convert in _PLAIN:
@@ -129,6 +130,7 @@ class Translation:
         self._set("default_password", secret, password or either)
         if name == GUEST and secret != GUEST:
             self._set("guest_networks", _ANYWHERE, either)
+            self.guest_needs_password = True
         elif name != GUEST and not password:
             self.notes.append(f"{user} comes without a password, so as in RabbitMQ it is guest")
 
@@ -136,8 +138,10 @@ class Translation:
         if (kept_local := self._switch("loopback_users.guest")) is not None:
             option = self._all["loopback_users.guest"]
             self._set("guest_networks", "" if kept_local else _ANYWHERE, option)
+            self.guest_needs_password = False
         if self._is_none("loopback_users"):
             self._set("guest_networks", _ANYWHERE, self._all["loopback_users"])
+            self.guest_needs_password = False
             for option in self._under("loopback_users."):
                 self._take(option.key)
 

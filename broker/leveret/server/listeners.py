@@ -5,6 +5,7 @@ import errno
 import logging
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -50,9 +51,13 @@ def admin_listener(folder: Path) -> Iterator[socket.socket | None]:
     with socket.socket(socket.AF_UNIX) as listener:
         try:
             path.unlink(missing_ok=True)
+            if sys.platform == "linux":
+                # Beforehand, since a folder shared with a virtual machine may refuse it later.
+                os.fchmod(listener.fileno(), 0o600)
             with admin_socket.address_in(folder) as address:
                 listener.bind(address)
-            path.chmod(0o600)
+            if path.stat().st_mode & 0o077:
+                path.chmod(0o600)
         except OSError as error:
             logger.warning("The leveret command will need --url: cannot make %s: %s", path, error)
             yield None
