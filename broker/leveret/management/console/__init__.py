@@ -1,0 +1,1 @@
+"""The web console: pages rendered over the same operations as the HTTP API."""

@@ -1,0 +1,1 @@
+"""Each module has the pages of one subject, and the actions that they offer."""
