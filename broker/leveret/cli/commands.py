@@ -5,6 +5,7 @@ PANELS = {
         "serve": "serve_help",
         "run": "run_command",
         "bench": "bench_command",
+        "cluster": "cluster_commands",
     },
     "Look": {
         "status": "status_command",
