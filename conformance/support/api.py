@@ -42,7 +42,7 @@ class Api:
     def connection(self) -> HTTPConnection:
         return HTTPConnection(urlsplit(self.url).netloc, timeout=50)
 
-    def send(self, method: str, path: str, body=None, headers=None, **query) -> HTTPConnection:
+    def send(self, method: str, path: str, body=None, /, headers=None, **query) -> HTTPConnection:
         """Leaves the response unread. A body is sent as JSON, unless it is bytes."""
         headers = {"Content-Type": "application/json"} | (headers or {})
         if self.user is not None:
@@ -57,7 +57,7 @@ class Api:
         )
         return connection
 
-    def call(self, method: str, path: str, body=None, headers=None, **query) -> Reply:
+    def call(self, method: str, path: str, body=None, /, headers=None, **query) -> Reply:
         with closing(self.send(method, path, body, headers, **query)) as connection:
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read())

@@ -117,7 +117,8 @@ class Access:
             done(self.users[name])
         else:
             # If the right guess were answered sooner, nobody would need to wait for a refusal.
-            self._scheduler.by(since + REFUSAL_DELAY_MS, Task(partial(done, self.users[name])))
+            welcome = Task(partial(done, self.users[name]))
+            self._scheduler.by_real_time(since + REFUSAL_DELAY_MS, welcome)
 
     def log_in_with_certificate(self, name: str, host: str, done: Verdict) -> None:
         if name in self.users and self.may_come_from(name, host):
@@ -143,4 +144,11 @@ class Access:
         shut_out = name == GUEST and not (name in self.users and self.may_come_from(name, host))
         refusal = Refusal(GUEST_ADVICE if shut_out else "")
         due = (since or self._scheduler.real_now) + REFUSAL_DELAY_MS
-        self._scheduler.by_real_time(due, Task(partial(done, refusal)))
+        self._refusals_waiting[name, host] += 1
+        self._scheduler.by_real_time(due, Task(partial(self._tell, (name, host), refusal, done)))
+
+    def _tell(self, guesser: tuple[str, str], refusal: Refusal, done: Verdict) -> None:
+        self._refusals_waiting[guesser] -= 1
+        if not self._refusals_waiting[guesser]:
+            del self._refusals_waiting[guesser]
+        done(refusal)

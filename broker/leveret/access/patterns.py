@@ -11,6 +11,7 @@ logger = logging.getLogger(__name__)
 LONGEST = 4096
 _MOST_UNROLLED = 10_000  # compiling writes out each counted repeat, and cannot be interrupted
 _SECONDS_TO_MATCH = 0.005
+_SECONDS_ONCE_COSTLY = 0.0005  # an ordinary search takes a few microseconds
 _ATTEMPTS = 3
 _MOST_REMEMBERED = 1024
 _BUDGET_PER_SECOND = 4_000_000
@@ -46,12 +47,13 @@ class Pattern:
         return verdict
 
     def _search(self, compiled: Any, name: str, started: float) -> bool:
+        seconds = _SECONDS_ONCE_COSTLY if self.timed_out else _SECONDS_TO_MATCH
         for _ in range(_ATTEMPTS):
             try:
-                return bool(compiled.search(name, concurrent=False, timeout=_SECONDS_TO_MATCH))
+                return bool(compiled.search(name, concurrent=False, timeout=seconds))
             except (TimeoutError, MemoryError):
                 # The time-out counts what other threads use too, so it may not be this one's doing.
-                if time.thread_time() - started > _SECONDS_TO_MATCH / 2:
+                if time.thread_time() - started > seconds / 2:
                     break
         if not self.timed_out:
             self.timed_out = True

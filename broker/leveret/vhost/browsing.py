@@ -49,13 +49,15 @@ class Entry(NamedTuple):
 class Walk:
     """Visits a queue's messages in order, up to the last that was there when it began.
 
-    `visit` returns whether to go on. It may call `remove` for the message that it was given.
+    `visit` returns whether to go on. If the walk `writes`, it keeps to the pace of the disk, and
+    `visit` may call `remove` for the message that it was given.
     """
 
-    def __init__(self, queue: Queue, visit: Callable[[Entry], bool]) -> None:
+    def __init__(self, queue: Queue, visit: Callable[[Entry], bool], writes: bool = False) -> None:
         self.resume_at: Position | None = None  # if `visit` stopped it
         self._queue = queue
         self._visit = visit
+        self._writes = writes
         self._ahead = ReadAhead()
         self._sequence: i64 = 0
         self._page: Page | None = None
@@ -90,6 +92,8 @@ class Walk:
             if slot >= page.length:
                 self._sequence = lane.page_end(page.first)
                 continue
+            if self._writes and not queue.host.keeps_up(task):
+                return False
             if not pager.load(page, task) or not queue.scheduler.spend(1):
                 return False
             self._sequence = page.first + slot

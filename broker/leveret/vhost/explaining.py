@@ -29,6 +29,8 @@ def explain(
 ) -> Explanation:
     hops: list[Hop] = []
     remarks: list[str] = []
+    if start.internal:
+        remarks.append(f"exchange '{start.name}' is internal: clients may not publish to it")
     exchanges, seen = [start], {start.name}
     for exchange in exchanges:
         if exchange.delay_line is not None and (delay := requested_delay(properties)):

@@ -41,7 +41,7 @@ class Removal:
         self._wanted = wanted
         self._transfer = transfer
         self._limit = limit
-        self._walk = Walk(source, self._visit)
+        self._walk = Walk(source, self._visit, writes=True)
 
     def steps(self, positions: list[Position] | None, task: Task) -> Steps:
         """With no positions, it goes through the whole queue."""
@@ -68,11 +68,20 @@ class Removal:
             target, message = self._transfer(entry.message)
             if target.deleted:
                 raise NotFound(f"no {target.describe()}")
-            if not target.has_room(message):
+            if not target.has_room(message) or _would_overflow(target, message):
                 raise PreconditionFailed(f"{target.describe()} is full")
             self._walk.hold()
             target.enqueue(message, Properties(message.properties))
         self._walk.remove()
+
+
+def _would_overflow(queue: Queue, message: Message) -> bool:
+    """Such a queue would make room by dropping its oldest message, which a move must not cost."""
+    limits, tally = queue.settings, queue.tally
+    if not limits.drops_head or queue.spec.type == STREAM:
+        return False
+    size = tally.ready_bytes + len(message.body)
+    return tally.ready >= limits.max_length or size > limits.max_bytes
 
 
 def back_to_origin(find_queue: Callable[[str], Queue], message: Message) -> Transfer:

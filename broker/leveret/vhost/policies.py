@@ -19,8 +19,15 @@ APPLIES_TO: Final = {
     "streams": (STREAM,),
 }
 # Accepted so that RabbitMQ's policies can be imported. They tune things that Leveret lacks.
-_IGNORED_PREFIXES: Final = ("ha-", "federation-", "queue-", "max-in-memory-", "stream-")
-_IGNORED: Final = ("target-group-size", "initial-cluster-size")
+_IGNORED_PREFIXES: Final = ("ha-", "federation-", "max-in-memory-", "stream-")
+_IGNORED: Final = (
+    "initial-cluster-size",
+    "queue-leader-locator",
+    "queue-master-locator",
+    "queue-mode",
+    "queue-version",
+    "target-group-size",
+)
 
 
 class Policy(NamedTuple):
@@ -72,17 +79,23 @@ def queue_values(config: VhostConfig, spec: QueueSpec) -> dict[str, Any]:
     values = parse_arguments(spec.arguments, spec.name)
     for policies in (config.policies, config.operator_policies):
         policy = choose(policies, spec.type, spec.name) if policies else None
-        for name, value in policy.values.items() if policy else ():
-            if not policy or not _reaches(policy, name, spec.type):
+        if policy is None:
+            continue
+        for name, value in policy.values.items():
+            if not _reaches(policy, name, spec.type):
                 continue
             if name not in values:
                 values[name] = value
             elif ARGUMENTS[name].policy == "limit":
-                # A negative delivery limit stands for none.
-                values[name] = min(values[name], value, key=lambda limit: (limit < 0, limit))
+                values[name] = stricter(values[name], value)
             elif policies is config.operator_policies:
                 values[name] = value
     return values
+
+
+def stricter(one: int, other: int) -> int:
+    """A negative limit stands for none."""
+    return max(one, other) if min(one, other) < 0 else min(one, other)
 
 
 def _reaches(policy: Policy, name: str, queue_type: str) -> bool:

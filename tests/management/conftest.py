@@ -1,0 +1,1 @@
+from tests.support.api import api, shared_broker, vhost  # noqa: F401 - fixtures
