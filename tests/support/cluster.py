@@ -5,7 +5,7 @@ import json
 import urllib.error
 import urllib.request
 
-from tests.support.process import BrokerProcess, wait_until
+from tests.support.process import BrokerProcess, free_port, wait_until
 
 
 def call(node, method, path, body=None, login="guest:guest"):
@@ -35,7 +35,7 @@ class Cluster:
 
     def add(self, *options, **where):
         """Starts a node with an empty data folder."""
-        options = ["--cluster", self.url, *options]
+        options = ["--cluster", self.url, "--peer-port", free_port(), *options]
         self.nodes.append(BrokerProcess(self._new_folder(), options, **where))
         node = self.nodes[-1].start()
         wait_until(lambda: call(node, "GET", "/api/overview")[0] == 200, "the node to answer")

@@ -11,7 +11,7 @@ import aiormq
 
 from tests.support.process import wait_until
 
-_SECONDS_TO_ANSWER = 15
+_SECONDS_TO_ANSWER = 5
 
 
 class Ledger:
@@ -92,8 +92,10 @@ class ConfirmedLoad:
         )
 
     async def _keep(self, work, wanted):
+        attempts = itertools.count(self._random.randrange(100))
         while wanted():
-            connection = aiormq.Connection(self._random.choice(self._urls()) + "?heartbeat=2")
+            urls = self._urls()
+            connection = aiormq.Connection(urls[next(attempts) % len(urls)] + "?heartbeat=2")
             session = asyncio.create_task(self._session(connection, work))
             while wanted() and not session.done():
                 await asyncio.wait([session], timeout=0.1)
