@@ -11,7 +11,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
 
 .PHONY: run test lint lock clean test-compiled test-packaging test-node test-system
-.PHONY: docker test-docker test-cluster conformance conformance-rabbitmq clients
+.PHONY: test-browser docker test-docker test-cluster conformance conformance-rabbitmq clients
 
 run: build/run/installed
 	@exec $(RUN)/leveret serve $(OPTIONS)
@@ -45,6 +45,10 @@ test-cluster: build/wheel/built .venv/installed clients
 	build/cluster/bin/pip install -q -r requirements-dev.txt
 	build/cluster/bin/pip install -q --no-deps --force-reinstall build/wheel/*.whl
 	CLUSTER_FAULTS=$(FAULTS) build/cluster/bin/pytest $(PYTEST_OPTIONS) -m postgres tests/cluster
+
+# Needs chromium on the PATH.
+test-browser: .venv/installed
+	$(DEV)/pytest $(PYTEST_OPTIONS) -m browser
 
 # Needs Node.
 test-node: .venv/installed clients
