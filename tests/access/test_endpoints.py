@@ -56,8 +56,9 @@ BODIES = {
     "POST /queues/{vhost}/{name}/messages/delete": {"all": True},
     "POST /queues/{vhost}/{name}/messages/redrive": {"all": True},
     "POST /exchanges/{vhost}/{name}/messages/delete": {"all": True},
-    "POST /definitions": {"queues": []},
+    "POST /vhosts/{vhost}/move": {"node": "another"},
 }
+NEEDS_A_CLUSTER = {"POST /vhosts/{vhost}/move"}
 ROUTES = [f"{method} {path}" for routes in API for method, path, _ in routes.table]
 
 
@@ -129,7 +130,8 @@ class Scene:
         for kind in sorted(KINDS, key=allowed.__contains__):
             with closing(self.callers[kind].send(method, self.fill_in(path), body)) as connection:
                 status = connection.getresponse().status
-            if (status // 100 != 2) if kind in allowed else (status != 401):
+            served = status == 400 if route in NEEDS_A_CLUSTER else status // 100 == 2
+            if not (served if kind in allowed else status == 401):
                 yield f"{route} as {kind} gave {status}"
             if method == "DELETE" and status != 401:
                 self.furnish()
