@@ -1,5 +1,7 @@
 PYTHON ?= python3
 PYTEST_OPTIONS ?= -n 2
+MINUTES ?= 20
+FUZZ_SECONDS ?= 60
 
 # The development environment runs the source interpreted, so edits take effect at once.
 DEV := .venv/bin
@@ -11,7 +13,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
 
 .PHONY: run test lint lock clean test-compiled test-packaging test-node test-system
-.PHONY: test-browser docker test-docker test-cluster conformance conformance-rabbitmq clients
+.PHONY: test-browser docker test-docker test-cluster conformance conformance-rabbitmq clients soak fuzz
 
 run: build/run/installed
 	@exec $(RUN)/leveret serve $(OPTIONS)
@@ -49,6 +51,16 @@ test-cluster: build/wheel/built .venv/installed clients
 # Needs chromium on the PATH.
 test-browser: .venv/installed
 	$(DEV)/pytest $(PYTEST_OPTIONS) -m browser
+
+# Mixed load on the compiled broker, amid kills of clients and of the broker.
+soak: build/run/installed
+	$(RUN)/pip install -q -c requirements-dev.txt pika aio-pika
+	$(RUN)/python -m tests.soak.soak $(MINUTES)
+
+# Each parser gets FUZZ_SECONDS. An input that breaks one is left in build/fuzz.
+fuzz: .venv/installed
+	$(DEV)/pip install -q atheris
+	$(DEV)/python -m tests.fuzz.fuzz $(FUZZ_SECONDS) $(PARSERS)
 
 # Needs Node.
 test-node: .venv/installed clients
