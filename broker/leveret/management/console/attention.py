@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 from leveret.access.grants import READ
 from leveret.connections.deliveries import Deliveries, Subscription
-from leveret.management import browsing, clients, health
+from leveret.management import browsing, health
 from leveret.management.console.links import link, object_link
 from leveret.management.console.visits import Visit
 from leveret.management.console.wording import counted, duration
@@ -181,10 +181,9 @@ def _long_hold(deliveries: Deliveries) -> Concern | None:
     left = delivery.due - queue.scheduler.real_now
     if (held := consumer.timeout - left) < min(_LONG_HOLD_MS, consumer.timeout / 10):
         return None
-    channel = clients.channel_name(deliveries.client, deliveries.channel)
     return Concern(
         queue.name,
         f"has a consumer sitting on {counted(consumer.unacked, 'unacked message')}",
-        f"One for {duration(held / 1000)}. Channel {channel} times out in {duration(left / 1000)}",
+        f"Held for {duration(held / 1000)}. Its channel times out in {duration(left / 1000)}",
         object_link("queue", queue.host.name, queue.name),
     )

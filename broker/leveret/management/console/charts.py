@@ -8,7 +8,7 @@ from typing import NamedTuple
 from leveret.management.sampling import READY, SECONDS_BETWEEN_ROUNDS, UNACKED, Sample
 from leveret.management.views.stats import ACKED, DELIVERED, PUBLISHED
 
-_SPANS = (60, 120, 300, 600)  # in seconds; a young broker gets a shorter one
+_SPANS = (60, 120, 240, 600)  # in seconds; a young broker gets a shorter one
 _ROUND_TOPS = (1, 2, 4, 6, 8, 10)
 
 

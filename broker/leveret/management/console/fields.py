@@ -11,6 +11,7 @@ from leveret.management.forms import from_json
 from leveret.wire.errors import AmqpError, PreconditionFailed
 
 _PAIR = re.compile(r'("(?:[^"\\]|\\.)*"\s*|[^="][^=]*)=(.*)')
+_MOST_NESTED = 16
 _PLAIN_NAME = re.compile(r"[\w.:/-]+")
 
 
@@ -92,6 +93,15 @@ def format_value(value: Any) -> str:
     """Text goes without quotes, unless it would be mistaken for something else."""
     is_plain = isinstance(value, str) and value.isprintable() and value == value.strip() != ""
     return str(value) if is_plain and _value_of(value) == value else _json(value)
+
+
+def format_nested(value: Any) -> str:
+    """For reading only: an inner table, such as each of x-death, gets a line for each pair."""
+    tables = value if isinstance(value, list) else [value]
+    is_small = 0 < len(tables) <= _MOST_NESTED
+    if is_small and all(isinstance(t, dict) and 0 < len(t) <= _MOST_NESTED for t in tables):
+        return "\n\n".join(map(format_pairs, tables))
+    return format_value(value)
 
 
 def _json(value: Any) -> str:

@@ -50,8 +50,8 @@ class Templates:
 
 
 _FILTERS = (
+    fields.format_nested,
     fields.format_pairs,
-    fields.format_value,
     wording.counted,
     wording.duration,
     wording.hex_dump,
