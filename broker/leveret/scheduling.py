@@ -30,6 +30,14 @@ class Task:
         self.due: i64 = NEVER
         self.heap_index: i64 = -1
 
+    def retire(self) -> None:
+        """Lets go of its owner, which is then freed without the collector's help."""
+        self.callback = ignore
+
+
+def ignore(*_: object) -> None:
+    """Takes the place of a callback whose owner has ended."""
+
 
 @final
 class Timers:

@@ -1,5 +1,7 @@
 """Work that a client can make long is spread over turns, and nothing recurses on its input."""
 
+import random
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -7,9 +9,10 @@ from pika.spec import Basic, Channel, Exchange, Queue, Tx
 
 from conformance.support.fields import Field, nested_table
 from conformance.support.frames import method_frame
+from leveret.connections.connection import tick_some
 from leveret.scheduling import TURN_BUDGET
 from tests.support.peer import bodies, publication
-from tests.support.rig import Rig
+from tests.support.rig import CRAMPED, Rig
 
 MANY = 2 * TURN_BUDGET + 100
 CLOSE = Channel.Close(200, "", 0, 0)
@@ -180,3 +183,36 @@ def test_arguments_may_be_nested_as_deeply_as_the_setting_says(limit):
     peer.send(Queue.Declare(queue="r"), arguments={"note": Field("F", nested_table(limit))})
 
     assert f"nested more than {limit} deep" in peer.refusal()
+
+
+def test_connections_are_ticked_in_slices_unless_they_have_ended(rig):
+    ended, *peers = [rig.dial() for _ in range(400)]
+    live = dict.fromkeys(peer.connection for peer in peers)
+    turns_per_tick = []
+
+    while not any(peer.is_closed for peer in peers):  # for not shaking hands
+        waiting, turns = [ended.connection, *live], rig.scheduler.turns
+        while waiting:
+            rig.scheduler.turn(partial(tick_some, waiting, live, rig.scheduler))
+        turns_per_tick.append(rig.scheduler.turns - turns)
+
+    assert min(turns_per_tick) > 1
+    assert [peer.is_closed for peer in (ended, *peers)] == [False] + [True] * len(peers)
+
+
+def test_a_backlog_with_ttls_in_no_order_is_not_read_for_each_of_them():
+    rig = Rig(CRAMPED)
+    peer = rig.connect()
+    peer.queue("q")
+    ttls = random.Random(0).choices(range(1, 300), k=1200)
+    peer.put(*(publication("q", expiration=f"{ttl}") for ttl in [*ttls, 10_000]))
+    rig.now += 100
+    rig.advance(0)
+    left = ready(rig)
+    assert left == 1 + sum(ttl > 100 for ttl in ttls)
+
+    rig.advance(50)
+    assert ready(rig) == left
+
+    rig.advance(500)
+    assert ready(rig) == 1

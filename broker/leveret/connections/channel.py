@@ -13,6 +13,7 @@ from leveret.connections.client import Client
 from leveret.connections.deliveries import Deliveries
 from leveret.connections.gate import Gate
 from leveret.connections.publisher import Publisher
+from leveret.connections.unacked import flatten
 from leveret.queues.consumer import ACKED, DISCARDED, FAILED, INTERRUPTED, RETURNED
 from leveret.scheduling import Task
 from leveret.wire.errors import (
@@ -46,10 +47,10 @@ class Channel:
         self.ended = False
         self.failed = False  # we have closed it, and wait for the client to agree
         self.deliveries = Deliveries(client, number, self._on_overdue)
-        self.publisher = Publisher(client, number, self.deliveries.traffic)
         self._client = client
         self._on_change = on_change
         self._gate = Gate(client, self._on_wake)
+        self.publisher = Publisher(client, number, self.deliveries.traffic, self._gate)
         self._methods = ChannelMethods(client, number, self._gate, self.publisher, self.deliveries)
         self._method: i64 = 0  # the one being handled, for a close to name
         self._blocked = False  # by an alarm
@@ -112,7 +113,7 @@ class Channel:
         unacked, transaction = self.deliveries.unacked, self.publisher.transaction
         multiple = method != REJECT and flags & 1 != 0
         if transaction is not None:
-            taken = unacked.take_through(tag) if multiple else [unacked.take(tag)]
+            taken = flatten(unacked.take_through(tag)) if multiple else [unacked.take(tag)]
             transaction.settlements += [(delivery, outcome) for delivery in taken]
         elif multiple:
             self._gate.settle(unacked.take_through(tag), outcome)
@@ -201,6 +202,9 @@ class Channel:
         if reply:
             self._client.output.send(self.number, commands.Channel.CloseOk())
         self.ended = True
+        self._gate.task.retire()
+        if self.publisher.confirms is not None:
+            self.publisher.confirms.retire()
         on_change = self._on_change
         on_change(self)
 

@@ -92,12 +92,16 @@ class ChannelMethods:
             self._send(reply)
 
     def _change_topology(self, method: Frame) -> None:
+        vhost = self._client.vhost
+        loose_before = len(vhost.loose_bindings)
         reply = self._topology.apply(method)
         if reply is None:
             raise CommandInvalid(f"unimplemented method {name_of(method)}")
+        if len(vhost.loose_bindings) > loose_before:
+            self._gate.wait(vhost.is_tidy, None)
         if not getattr(method, "nowait", False):
             # Even if nothing changed: another client's declaration may still be on its way to disk.
-            self._gate.after(self._client.vhost.store.last_promise, partial(self._send, reply))
+            self._gate.after(vhost.store.last_promise, partial(self._send, reply))
 
     def _queue(self, name: str) -> Queue:
         return self._client.actor.queue(READ, self._topology.queue_name(name))
@@ -182,7 +186,8 @@ class ChannelMethods:
         return self._publisher.transaction
 
     def _commit(self, transaction: Transaction) -> None:
-        commit = Commit(transaction, self._client.journal, self._publisher.send)
+        publisher = self._publisher
+        commit = Commit(transaction, self._client.journal, publisher.send, publisher.spread)
         self._gate.work(commit.advance)
         self._gate.after_work(partial(self._answer_commit, commit))
 

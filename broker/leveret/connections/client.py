@@ -72,3 +72,4 @@ class Client:
         self._hears_of_blocking = False
         if self._unblock is not None:
             self.alarms.forget(self._unblock)
+            self._unblock = None

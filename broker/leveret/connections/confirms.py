@@ -52,3 +52,6 @@ class Confirms:
     def finish(self) -> None:
         """Answers now what would be answered at the end of the turn."""
         self._safe.release()
+
+    def retire(self) -> None:
+        self._safe.retire()

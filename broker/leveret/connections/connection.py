@@ -14,7 +14,7 @@ from leveret.connections.environment import Endpoints, Environment, Transport
 from leveret.connections.handshake import Agreement, Handshake
 from leveret.connections.heartbeat import TICKS_PER_SECOND, Heartbeat
 from leveret.connections.output import Output
-from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Job, Steps, Task
+from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Job, Scheduler, Steps, Task, ignore
 from leveret.wire import errors, frames
 from leveret.wire.frames import PROTOCOL_HEADER, FrameReader, FrameSink
 from leveret.wire.messages import method_index
@@ -35,6 +35,7 @@ _CLOSE: Final = 10 << 16 | 50
 _CLOSE_OK: Final = 10 << 16 | 51
 _MAX_HELD_BYTES: Final = 1 << 20
 _GOODBYE_TICKS: Final = 3 * TICKS_PER_SECOND
+_TICK_WORK: Final = 32  # a heartbeat may have to be written
 
 
 @final
@@ -315,9 +316,21 @@ class Connection(FrameSink):
         self._socket_closed = True
         self.output.detach()
         if self._state == _SAID_GOODBYE:
-            self._on_ended(self)
+            self._end()
         else:
             self._wind_up(None)
+
+    def _end(self) -> None:
+        self._on_ended(self)
+        # With no cycle left, it is freed even if the collector has stopped looking at it.
+        self._on_ended = self.handshake.on_checked = ignore
+        self._read_task.retire()
+        self.output.retire()
+        if self.client is not None:
+            self.client.fail = ignore
+        if self._winding_up is not None:
+            self._winding_up.task.retire()
+            self._winding_up = None
 
     def _wind_up(self, goodbye: Frame | None) -> None:
         if self._state <= _RUNNING:
@@ -342,7 +355,7 @@ class Connection(FrameSink):
         if self._goodbye is not None:
             self.output.send(0, self._goodbye)
         if self._socket_closed:
-            self._on_ended(self)
+            self._end()
         elif isinstance(self._goodbye, commands.Connection.Close):
             self._scheduler.soon(self._read_task)
         else:
@@ -353,3 +366,13 @@ class Connection(FrameSink):
             self.output.send(0, commands.Connection.CloseOk())
         if method in (_CLOSE, _CLOSE_OK):
             self.output.close()
+
+
+def tick_some(
+    waiting: list[Connection], live: dict[Connection, None], scheduler: Scheduler
+) -> None:
+    """Takes a turn's worth of connections off the list, and ticks those that have not ended."""
+    while waiting and scheduler.spend(_TICK_WORK):
+        connection = waiting.pop()
+        if connection in live:
+            connection.tick()

@@ -9,12 +9,12 @@ from pamqp import commands
 
 from leveret.access.grants import READ
 from leveret.connections.client import Client
-from leveret.connections.unacked import Delivery, Recipient, Unacked
+from leveret.connections.unacked import Batches, Delivery, Recipient, Unacked
 from leveret.connections.waiting_line import WaitingLine
 from leveret.queues.consumer import ACKED
 from leveret.queues.queue import Queue
 from leveret.queues.traffic import Traffic
-from leveret.scheduling import NEVER, TURN_BUDGET, Task
+from leveret.scheduling import NEVER, TURN_BUDGET, Task, ignore
 from leveret.storage.message import Message
 from leveret.storage.page import Page
 from leveret.vhost.vhost import REPLY_QUEUE
@@ -22,7 +22,6 @@ from leveret.wire.errors import PreconditionFailed
 from leveret.wire.messages import write_deliver, write_get_ok
 from leveret.wire.tables import Table
 
-_OVERDUE_PER_MS: Final = 1000  # looking through more deliveries than this is done less often
 _CANCEL_WORK: Final = 32
 _CANCELS_PER_TURN: Final = TURN_BUDGET // _CANCEL_WORK
 
@@ -163,8 +162,7 @@ class Deliveries:
             return
         taker = delivery.recipient
         if delivery.due > scheduler.real_now:
-            pause = self.unacked.count // _OVERDUE_PER_MS
-            scheduler.by_real_time(max(delivery.due, scheduler.real_now + pause), self._timer)
+            scheduler.by_real_time(delivery.due, self._timer)
         elif isinstance(taker, Taker):
             on_overdue = self._on_overdue
             on_overdue(
@@ -202,11 +200,14 @@ class Deliveries:
         del self.subscriptions[subscription.tag]
         self.waiting.leave(subscription.waker)
         self.output.waiting_consumers.leave(subscription.waker)
+        subscription.waker.retire()
 
-    def close(self) -> list[Delivery]:
+    def close(self) -> Batches:
         """Ends deliveries, and returns what was unacked. Its consumers remain to be cancelled."""
         self.open = False
         self.client.scheduler.cancel_timer(self._timer)
+        self._timer.retire()
+        self._on_overdue = ignore
         return self.unacked.take_through(0)
 
     def cancel_some(self, waiter: Task) -> bool:

@@ -8,7 +8,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from leveret.connections.client import Client
-from leveret.connections.unacked import Delivery
+from leveret.connections.unacked import Batches
 from leveret.scheduling import Task
 
 _FRAME_OVERHEAD: Final = 96  # the memory that a held frame takes beyond its bytes
@@ -66,21 +66,25 @@ class Gate:
             self._work.pop(0)
         return True
 
-    def settle(self, deliveries: list[Delivery], outcome: i64) -> None:
+    def settle(self, batches: Batches, outcome: i64) -> None:
         """Settles them in order, over several turns if there are many."""
-        deliveries.reverse()
-        if self._work or not self._settle_some(deliveries, outcome, self.task):
-            self._work.append(partial(self._settle_some, deliveries, outcome))
+        batches.reverse()
+        if self._work or not self._settle_some(batches, outcome, self.task):
+            self._work.append(partial(self._settle_some, batches, outcome))
             self.closed = True
 
-    def _settle_some(self, last_first: list[Delivery], outcome: i64, waiter: Task) -> bool:
+    def _settle_some(self, last_first: Batches, outcome: i64, waiter: Task) -> bool:
         scheduler = self._client.scheduler
         while last_first:
-            if not scheduler.spend(1):
-                scheduler.later(waiter)
-                return False
-            delivery = last_first.pop()
-            delivery.recipient.settle(delivery.page, delivery.slot, outcome)
+            batch = last_first.pop()
+            for index, delivery in enumerate(batch):
+                if delivery.is_hole:
+                    continue
+                if not scheduler.spend(1):
+                    last_first.append(batch[index:])
+                    scheduler.later(waiter)
+                    return False
+                delivery.recipient.settle(delivery.page, delivery.slot, outcome)
         return True
 
     def hold(self, kind: i64, payload: bytes) -> None:

@@ -82,7 +82,7 @@ class Handshake:
         self._environment = environment
         self._output = output
         self._endpoints = endpoints
-        self._on_checked = on_checked
+        self.on_checked = on_checked
         self._expected: type[Frame] = Connection.StartOk
 
     def begin(self) -> None:
@@ -142,14 +142,14 @@ class Handshake:
         if isinstance(verdict, Refusal):
             advice = verdict.advice or "For details see the broker logfile."
             refused = f"Login was refused using authentication mechanism {self.mechanism}. {advice}"
-            self._on_checked(LoginRefused(refused))
+            self.on_checked(LoginRefused(refused))
             return
         limits = self._environment.limits
         self.user, self._expected = verdict, Connection.TuneOk
         self._output.send(
             0, Connection.Tune(limits.channel_max, limits.frame_max, limits.heartbeat)
         )
-        self._on_checked(None)
+        self.on_checked(None)
 
     def _tune(self, method: Connection.TuneOk) -> None:
         limits = self._environment.limits

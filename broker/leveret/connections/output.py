@@ -143,3 +143,6 @@ class Output:
         """Anything written from now on goes nowhere."""
         self._open = self._delivering = False
         self.set_congested(False)
+
+    def retire(self) -> None:
+        self._flush_task.retire()

@@ -1,17 +1,21 @@
 """The incoming half of a channel: puts a message together from its frames, and sends it on."""
 
+from functools import partial
 from typing import Final, final
 
 from mypy_extensions import i64
 
 from leveret.connections.client import Client
 from leveret.connections.confirms import Confirms
+from leveret.connections.gate import Gate
 from leveret.connections.transaction import Publication, Transaction
 from leveret.queues.queue import Queue
 from leveret.queues.traffic import Traffic
 from leveret.routing.bindings import Destinations
+from leveret.scheduling import TURN_BUDGET, Task
 from leveret.storage.message import Message
 from leveret.vhost import publishing
+from leveret.vhost.publishing import QUEUES_PER_TURN, Spread
 from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire import frames, messages
 from leveret.wire.errors import NotImplementedHere, PreconditionFailed, UnexpectedFrame
@@ -24,7 +28,7 @@ _NO_PROPERTIES: Final = Properties(b"\0\0")
 
 @final
 class Publisher:
-    def __init__(self, client: Client, channel: i64, traffic: Traffic) -> None:
+    def __init__(self, client: Client, channel: i64, traffic: Traffic, gate: Gate) -> None:
         self.expected: i64 = frames.METHOD  # the kind of frame that must come next
         self.confirms: Confirms | None = None
         self.transaction: Transaction | None = None
@@ -32,6 +36,7 @@ class Publisher:
         self._client = client
         self._channel = channel
         self._traffic = traffic
+        self._gate = gate
         self._max_size: i64 = client.limits.max_message_size
         self._route = publishing.Route(client.vhost, client.actor)
         self._address = b""
@@ -88,9 +93,28 @@ class Publisher:
         if self.transaction is not None:
             self.transaction.publish(Publication(queues, message, properties, self._mandatory))
             return
-        accepted = self.send(queues, message, properties, self._mandatory)
+        if len(queues) > QUEUES_PER_TURN:
+            self._gate.work(partial(self._keep_spreading, self.spread(queues, message, properties)))
+        else:
+            self._confirm(message, self.send(queues, message, properties, self._mandatory))
+
+    def _confirm(self, message: Message, accepted: bool) -> None:
         if self.confirms is not None:
             self.confirms.add(accepted, message.journaled_at != 0)
+
+    def spread(self, queues: Destinations, message: Message, properties: Properties) -> Spread:
+        """In place of `send`, for a message to very many queues."""
+        self._traffic.count_publish(len(queues), False)
+        publishing.count_publish(self._client.vhost, queues, message, False)
+        return Spread(queues, message, properties)
+
+    def _keep_spreading(self, spread: Spread, waiter: Task) -> bool:
+        if not spread.step():
+            self._client.scheduler.later(waiter)
+            return False
+        self._client.scheduler.spend(TURN_BUDGET)
+        self._confirm(spread.message, spread.accepted)
+        return True
 
     def _with_reply_address(self, properties: Properties) -> Properties:
         if self.reply_queue is None or self.reply_queue.deleted:

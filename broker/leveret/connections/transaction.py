@@ -10,6 +10,7 @@ from leveret.routing.bindings import Destinations
 from leveret.scheduling import TURN_BUDGET, Task
 from leveret.storage.journal import Journal
 from leveret.storage.message import Message
+from leveret.vhost.publishing import QUEUES_PER_TURN, Spread
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.properties import Properties
 
@@ -25,6 +26,8 @@ class Publication(NamedTuple):
 
 
 def _work_of(publication: Publication) -> i64:
+    if len(publication.queues) > QUEUES_PER_TURN:
+        return TURN_BUDGET + len(publication.queues)
     return 1 + len(publication.queues) + (len(publication.message.body) >> 12)
 
 
@@ -71,6 +74,7 @@ class Commit:
         transaction: Transaction,
         journal: Journal,
         send: Callable[[Destinations, Message, Properties, bool], bool],
+        spread: Callable[[Destinations, Message, Properties], Spread],
     ) -> None:
         self.accepted = True  # no queue has refused a message
         self._settlements = transaction.settlements  # both are last first
@@ -82,6 +86,8 @@ class Commit:
         self._journal = journal
         self._changes_before = journal.changes
         self._send = send
+        self._spread = spread
+        self._spreading: Spread | None = None
         transaction.restart()
 
     def advance(self, waiter: Task) -> bool:
@@ -91,7 +97,7 @@ class Commit:
                 return False
             self._holding = True
         scheduler = self._journal.io.scheduler
-        while self._settlements or self._publications:
+        while self._settlements or self._publications or self._spreading is not None:
             if not scheduler.spend(self._step()) and self._in_slices:
                 scheduler.later(waiter)
                 return False
@@ -105,8 +111,16 @@ class Commit:
             delivery, outcome = self._settlements.pop()
             delivery.recipient.settle(delivery.page, delivery.slot, outcome)
             return 1
-        publication, send = self._publications.pop(), self._send
+        if self._spreading is not None:
+            if self._spreading.step():
+                self.accepted = self._spreading.accepted and self.accepted
+                self._spreading = None
+            return TURN_BUDGET
+        publication, send, spread = self._publications.pop(), self._send, self._spread
         queues, message, properties, mandatory = publication
+        if len(queues) > QUEUES_PER_TURN:
+            self._spreading = spread(queues, message, properties)
+            return 1
         self.accepted = send(queues, message, properties, mandatory) and self.accepted
         return _work_of(publication)
 

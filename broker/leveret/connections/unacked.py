@@ -10,6 +10,7 @@ from leveret.storage.page import Page
 from leveret.wire.errors import PreconditionFailed
 
 _SLACK: Final = 16
+_RUN_LENGTH: Final = 1024
 
 
 class Recipient(Consumer):
@@ -30,50 +31,54 @@ class Delivery:
         self.page = page
         self.slot = slot
         self.due = due
-        self.taken = False
+        self.is_hole = False  # it was taken singly, and is still in its run's list
+
+
+# Deliveries in order, with holes among them, in lists that are each quick to go through.
+Batches = list[list[Delivery]]
 
 
 @final
-class Unacked:
-    """In order of tag. One taken out of order leaves a hole, until holes are the majority."""
+class Run:
+    """Deliveries in order of tag. One taken singly leaves a hole, until holes are the majority."""
 
     def __init__(self) -> None:
         self.count: i64 = 0
+        self.last_tag: i64 = 0
+        self.due: i64 = NEVER  # a lower bound
         self._deliveries: list[Delivery] = []
         self._start: i64 = 0  # all before this index are taken
 
     def add(self, delivery: Delivery) -> None:
         self._deliveries.append(delivery)
         self.count += 1
+        self.last_tag = delivery.tag
+        self.due = min(self.due, delivery.due)
 
     def take(self, tag: i64) -> Delivery:
         delivery = self._deliveries[self._index_of(tag)]
-        delivery.taken = True
+        delivery.is_hole = True
         self._shrink(1)
         return delivery
 
     def take_through(self, tag: i64) -> list[Delivery]:
-        """All up to and including the tag, or all there are if it is 0."""
-        end: i64 = self._index_of(tag) + 1 if tag else len(self._deliveries)
-        taken = [delivery for delivery in self._deliveries[self._start : end] if not delivery.taken]
-        for delivery in taken:
-            delivery.taken = True
+        end = self._index_of(tag) + 1
+        taken = without_holes(self._deliveries[self._start : end])
+        self._start = end
         self._shrink(len(taken))
         return taken
 
-    def put_back(self, deliveries: list[Delivery]) -> None:
-        """Undoes taking them."""
-        self._deliveries = sorted(self.take_through(0) + deliveries, key=_tag_of)
-        self._start, self.count = 0, len(self._deliveries)
-        for delivery in self._deliveries:
-            delivery.taken = False
+    def take_all(self) -> list[Delivery]:
+        taken = self._deliveries[self._start :] if self._start else self._deliveries
+        self._deliveries, self._start, self.count = [], 0, 0
+        return taken
 
     def most_overdue(self) -> Delivery | None:
-        found = None
-        due: i64 = NEVER
-        for delivery in self._deliveries:
-            if not delivery.taken and delivery.due < due:
-                found, due = delivery, delivery.due
+        """Also makes `due` exact."""
+        found, self.due = None, NEVER
+        for delivery in self._deliveries[self._start :]:
+            if not delivery.is_hole and delivery.due < self.due:
+                found, self.due = delivery, delivery.due
         return found
 
     def _index_of(self, tag: i64) -> i64:
@@ -86,7 +91,7 @@ class Unacked:
                 low = middle + 1
             else:
                 low, high = low + 1, middle + 1
-        if low == len(deliveries) or deliveries[low].tag != tag or deliveries[low].taken:
+        if low == len(deliveries) or deliveries[low].tag != tag or deliveries[low].is_hole:
             raise PreconditionFailed(f"unknown delivery tag {int(tag) % (1 << 64)}")
         return low
 
@@ -97,11 +102,93 @@ class Unacked:
             deliveries.clear()
             self._start = 0
         elif len(deliveries) > 2 * self.count + _SLACK:
-            self._deliveries = [delivery for delivery in deliveries if not delivery.taken]
+            self._deliveries = without_holes(deliveries[self._start :])
             self._start = 0
         else:
-            while deliveries[self._start].taken:
+            while deliveries[self._start].is_hole:
                 self._start += 1
+
+
+@final
+class Unacked:
+    """In runs, so that taking millions at once, or finding the oldest, touches few of them."""
+
+    def __init__(self) -> None:
+        self.count: i64 = 0
+        self._newest = Run()
+        self._runs = [self._newest]  # only the newest may be empty
+
+    def add(self, delivery: Delivery) -> None:
+        if self._newest.count == _RUN_LENGTH:
+            self._newest = Run()
+            self._runs.append(self._newest)
+        self._newest.add(delivery)
+        self.count += 1
+
+    def take(self, tag: i64) -> Delivery:
+        index = self._index_of_run(tag)
+        delivery = self._runs[index].take(tag)
+        self.count -= 1
+        self._drop_if_empty(index)
+        return delivery
+
+    def take_through(self, tag: i64) -> Batches:
+        """All up to and including the tag, or all there are if it is 0."""
+        index = self._index_of_run(tag or NEVER)
+        last = self._runs[index]
+        before = last.count
+        final_batch = last.take_through(tag) if tag else last.take_all()
+        self.count -= before - last.count
+        batches: Batches = []
+        if index:
+            for run in self._runs[:index]:
+                self.count -= run.count
+                batches.append(run.take_all())
+            self._runs = self._runs[index:]
+        self._drop_if_empty(0)
+        batches.append(final_batch)
+        return batches
+
+    def put_back(self, deliveries: list[Delivery]) -> None:
+        """Undoes taking them."""
+        for each in sorted(flatten(self.take_through(0)) + deliveries, key=_tag_of):
+            # A copy, since a batch that is still being settled may have the original as a hole.
+            self.add(Delivery(each.tag, each.recipient, each.page, each.slot, each.due))
+
+    def most_overdue(self) -> Delivery | None:
+        while True:
+            earliest = self._newest
+            for run in self._runs:
+                if run.due < earliest.due:
+                    earliest = run
+            bound = earliest.due
+            found = earliest.most_overdue()
+            if earliest.due == bound:
+                return found
+
+    def _index_of_run(self, tag: i64) -> i64:
+        low: i64 = 0
+        high: i64 = len(self._runs) - 1
+        while low < high:
+            middle = (low + high) >> 1
+            if self._runs[middle].last_tag < tag:
+                low = middle + 1
+            else:
+                high = middle
+        return low
+
+    def _drop_if_empty(self, index: i64) -> None:
+        run = self._runs[index]
+        if not run.count and run is not self._newest:
+            self._runs.pop(index)
+
+
+def without_holes(deliveries: list[Delivery]) -> list[Delivery]:
+    return [delivery for delivery in deliveries if not delivery.is_hole]
+
+
+def flatten(batches: Batches) -> list[Delivery]:
+    return [delivery for batch in batches for delivery in without_holes(batch)]
 
 
 def _tag_of(delivery: Delivery) -> int:

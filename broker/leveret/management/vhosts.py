@@ -54,8 +54,11 @@ class Vhosts:
         results: list[T] = []
 
         def steps(task: Task) -> Steps:
+            loose_before = len(vhost.loose_bindings)
             results.append(operation())
-            return iter(())
+            if len(vhost.loose_bindings) > loose_before:
+                while not vhost.is_tidy(task):
+                    yield UNTIL_WOKEN
 
         await self.run(vhost, steps)
         return results[0]

@@ -9,7 +9,7 @@ from mypy_extensions import i64
 from leveret.queues.consumer import FAILED, INTERRUPTED, RETURNED
 from leveret.queues.queue import Queue
 from leveret.queues.sweep import Sweep
-from leveret.scheduling import Task
+from leveret.scheduling import Task, ignore
 from leveret.storage.message import Message
 from leveret.storage.page import (
     ATTEMPTS_SHIFT,
@@ -37,6 +37,8 @@ _REDIRECTS_PER_MS: Final = 10
 
 @final
 class Exits:
+    __deletable__ = ("_queue",)
+
     def __init__(self, queue: Queue, on_ready: Callable[[], None]) -> None:
         self.sweep = Sweep(queue.backlog, self._on_due)
         self.kept_past_limit: i64 = 0
@@ -44,6 +46,12 @@ class Exits:
         self._backlog = queue.backlog
         self._scheduler = queue.scheduler
         self._on_ready = on_ready
+
+    def close(self) -> None:
+        if not self.sweep.stopped:
+            self.sweep.stop()
+            self._on_ready = ignore
+            del self._queue  # which refers to this
 
     def requeue(self, page: Page, slot: i64, outcome: i64) -> None:
         settings = self._queue.settings

@@ -117,6 +117,7 @@ class Queue:
         """Ends its life in this process. Its stored messages are the caller's concern."""
         self.deleted = True
         self.touch()
+        self._expiry = None
         consumers, self.consumers = self.consumers, {}
         for consumer in consumers:
             consumer.active = False

@@ -154,7 +154,7 @@ class Stream(Queue):
         self.wake(consumer)
 
     def unsubscribe(self, consumer: Consumer) -> None:
-        del self._readers[consumer]
+        self._readers.pop(consumer).task.retire()
         super().unsubscribe(consumer)
 
     def wake(self, consumer: Consumer) -> None:
@@ -169,5 +169,9 @@ class Stream(Queue):
 
     def close(self) -> None:
         self.scheduler.cancel_timer(self._retention)
+        self._retention.retire()
+        self.synced.retire()
+        for reader in self._readers.values():
+            reader.task.retire()
         self._readers = {}
         super().close()

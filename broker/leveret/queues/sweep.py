@@ -16,6 +16,9 @@ from leveret.storage.pager import PAGE_WORK
 
 _PAUSE_MS: Final = 2  # between sweeps, so that messages due close together share one
 _PAGES_PER_MS: Final = 4096  # a longer backlog takes longer to look over, and so pauses longer
+# Deadlines in no order put something due in every page, all the time. Past this many pages, a
+# queue rests for a millisecond for each, which is many times what reading it took.
+_FREE_REREADS: Final = 64
 
 
 @final
@@ -36,11 +39,13 @@ class Sweep:
         self._due: list[Page] = []  # what is left of the current sweep, last first
         self._stride = stride
         self._horizon: i64 = NEVER  # the last moment of the current sweep's step
-        self._stopped = False
+        self._rereads: i64 = 0  # pages of this sweep that a later one must read again
+        self._rest_until: i64 = 0
+        self.stopped = False
 
     def by(self, deadline: i64) -> None:
         if deadline > self._scheduler.now:
-            self._scheduler.by(deadline, self.task)
+            self._scheduler.by(max(deadline, self._rest_until), self.task)
         elif not self._due:
             self._scheduler.soon(self.task)
 
@@ -49,11 +54,13 @@ class Sweep:
 
     def stop(self) -> None:
         """For good: a sweep that is under way must not send messages on to closed queues."""
-        self._stopped = True
+        self.stopped = True
+        self._on_due = _never_due
+        self.task.retire()
         self._scheduler.cancel_timer(self.task)
 
     def run(self) -> None:
-        if self._stopped:
+        if self.stopped:
             return
         scheduler = self._scheduler
         if not self._due:
@@ -65,7 +72,12 @@ class Sweep:
         pages = self._backlog.pages()
         earliest = _earliest_deadline(pages)
         scheduler.cancel_timer(self.task)
-        if earliest <= scheduler.now:
+        rest = 0 if scheduler.is_skipping else self._rereads - _FREE_REREADS
+        self._rereads = 0
+        if rest > 0 and self._stride == NEVER:
+            self._rest_until = scheduler.now + rest
+            scheduler.by(max(earliest, self._rest_until), self.task)
+        elif earliest <= scheduler.now:
             scheduler.later(self.task)
         else:
             pause = 0 if scheduler.is_skipping else _PAUSE_MS + len(pages) // _PAGES_PER_MS
@@ -97,7 +109,12 @@ class Sweep:
             slot += 1
         if not page.dropped:
             page.refresh_bounds()
+            self._rereads += page.deadline != NEVER
         return True
+
+
+def _never_due(page: Page, slot: i64, waiter: Task) -> bool:
+    return False
 
 
 def _earliest_deadline(pages: list[Page]) -> i64:

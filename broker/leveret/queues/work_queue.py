@@ -72,7 +72,7 @@ class WorkQueue(Queue):
             consumer.deliver(message, False, page, page.length - 1)
             return True
         if page.deadline != NEVER:
-            self.exits.sweep.by(page.deadline)
+            self.exits.sweep.by(page.deadline_of(page.length - 1))
         if settings.drops_head:
             self._pump()  # consumers get their chance before anything is dropped
         return True
@@ -241,7 +241,8 @@ class WorkQueue(Queue):
         for consumer in self.consumers:
             self._rotation.remove(consumer)
         self._sole = None
-        self.exits.sweep.stop()
+        self._pump_task.retire()
+        self.exits.close()
         super().close()
 
 

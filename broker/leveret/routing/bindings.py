@@ -2,6 +2,8 @@
 
 from typing import Final, final
 
+from mypy_extensions import i64
+
 from leveret.wire.properties import Properties
 from leveret.wire.tables import Table, comparable, join_table
 
@@ -60,6 +62,8 @@ class Bucket:
 
 class Matcher:
     """What makes one type of exchange differ from another."""
+
+    effort: i64 = 0  # the turn's budget that the last match took, where that can be much
 
     def reads_key(self) -> bool:
         return True

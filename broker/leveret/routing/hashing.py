@@ -86,6 +86,7 @@ class HashMatcher(Matcher):
             key = properties.encoded(self._property)
         hashed = _mix(zlib.crc32(key))
         winner, best = NOWHERE, -math.inf
+        self.effort = len(self._contenders) >> 3
         for contender in self._contenders.values():
             score = contender.score(hashed)
             if score > best:

@@ -42,6 +42,7 @@ class Router:
         if exchange.exchange_bindings or exchange.delay_line is not None or exchange.taps:
             return self.route_keys(exchange, [key], properties, message)
         found = exchange.matcher.match(key, properties)
+        self._scheduler.spend(exchange.matcher.effort)
         if not found and exchange.alternate is not None:
             return self.route_keys(exchange, [key], properties, message)
         self.is_one_off = exchange.matcher.reads_properties()
@@ -77,8 +78,8 @@ class Router:
             if requested_delay(properties):
                 return [exchange.delay_line]
         self.is_one_off |= exchange.matcher.reads_properties()
-        self._scheduler.spend(len(keys))
         hops = _match_keys(exchange.matcher, keys, properties)
+        self._scheduler.spend(len(keys) * (1 + exchange.matcher.effort))
         if not hops and exchange.alternate is not None and exchange.alternate in self._exchanges:
             return [self._exchanges[exchange.alternate]]
         return hops

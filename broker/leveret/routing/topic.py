@@ -45,6 +45,17 @@ def _words(key: bytes) -> list[bytes]:
     return key.split(b".") if key else []
 
 
+def _pattern(binding: Binding) -> list[bytes]:
+    """In a run of wildcards, one `#` at the end says as much as any number of them anywhere."""
+    pattern: list[bytes] = []
+    for word in _words(binding.key.encode()):
+        if word in (b"#", b"*") and pattern and pattern[-1] == b"#":
+            pattern[-1:] = [b"#"] if word == b"#" else [b"*", b"#"]
+        else:
+            pattern.append(word)
+    return pattern
+
+
 @final
 class TopicMatcher(Matcher):
     """Follows all patterns at once and never backtracks, so no run of `#` can make it slow."""
@@ -55,13 +66,13 @@ class TopicMatcher(Matcher):
 
     def add(self, binding: Binding) -> None:
         node = self._root
-        for word in _words(binding.key.encode()):
+        for word in _pattern(binding):
             node = node.child(word)
         node.bucket = node.bucket or Bucket()
         node.bucket.add(binding.destination)
 
     def remove(self, binding: Binding) -> None:
-        words = _words(binding.key.encode())
+        words = _pattern(binding)
         path = [self._root]
         for word in words:
             path.append(path[-1].child(word))
@@ -77,6 +88,7 @@ class TopicMatcher(Matcher):
         nodes: list[Node] = []
         self._step += 1
         self._reach(self._root, nodes)
+        visited: i64 = 0
         for word in _words(key):
             following: list[Node] = []
             self._step += 1
@@ -86,6 +98,8 @@ class TopicMatcher(Matcher):
                 if node.literals:
                     self._reach(node.literals.get(word), following)
                 self._reach(node.star, following)
+            visited += len(following)
+            self.effort = visited >> 3
             if not following:
                 return NOWHERE
             nodes = following

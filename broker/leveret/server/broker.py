@@ -6,16 +6,18 @@ import socket
 import time
 from collections.abc import Callable
 from functools import partial
-from ssl import SSLContext
 
 from leveret.access.access import Access
+from leveret.connections.connection import tick_some
 from leveret.connections.environment import Environment
 from leveret.connections.heartbeat import TICKS_PER_SECOND
 from leveret.management.node import Listener, Node
 from leveret.scheduling import Task
 from leveret.server import first_start
+from leveret.server.acceptor import Acceptor, Service
+from leveret.server.descriptors import Descriptors
 from leveret.server.http_gateway import HttpGateway
-from leveret.server.listeners import BACKLOG, admin_listener, open_ports
+from leveret.server.listeners import admin_listener, open_ports
 from leveret.server.loop import LoopDriver
 from leveret.server.protocol import AmqpProtocol
 from leveret.server.resources import ResourceMonitor
@@ -23,6 +25,7 @@ from leveret.server.settings import Settings
 from leveret.server.tls import Certificates
 from leveret.server.workers import ThreadWorkers
 from leveret.storage.data_folder import DataFolder
+from leveret.storage.disk import NO_DESCRIPTORS
 from leveret.wire.errors import ConnectionForced
 
 _DISK_THREADS = 4
@@ -44,6 +47,8 @@ class Broker:
         self._workers = ThreadWorkers(self.scheduler, _DISK_THREADS)
         access = Access(self.scheduler, self._workers, settings.guest_networks)
         self.environment = Environment(self.scheduler, settings.limits(), access, {})
+        self._descriptors = Descriptors(self.environment.vhosts)
+        self._acceptor = Acceptor(self._descriptors, settings.handshake_timeout)
         self.sockets: dict[str, list[socket.socket]] = {}
         self._cleanup = contextlib.AsyncExitStack()
 
@@ -74,12 +79,13 @@ class Broker:
         cleanup.push_async_callback(self._stop_node)
         gateway = HttpGateway(self.node)
         cleanup.push_async_callback(gateway.close)
+        cleanup.push_async_callback(self._acceptor.close)
         await self._serve_http(gateway)  # before recovery, so that probes can follow it
         await self.node.start()
         await first_start.prepare(self.node, self.settings)
         for routine in (self._keep_ticking, self.node.sampler.run):
             cleanup.callback(asyncio.create_task(routine()).cancel)
-        await self._serve_amqp()
+        self._serve_amqp()
         self.node.recovered = True
 
     async def _open_node(self) -> None:
@@ -100,52 +106,47 @@ class Broker:
         return Node(self.environment, folder, self._workers, self.resources)
 
     async def _serve_http(self, gateway: HttpGateway) -> None:
-        api = partial(gateway.make_protocol, "api")
-        await self._serve("http", api)
-        await self._serve("http/prometheus", partial(gateway.make_protocol, "metrics"))
+        self._serve("http", gateway.public_service("api"))
+        self._serve("http/prometheus", gateway.public_service("metrics"))
         if self.certificates is not None:
-            await self._serve("https", api, self.certificates.for_http)
+            self._serve("https", gateway.public_service("api", self.certificates.for_http))
         if admin := self._cleanup.enter_context(admin_listener(self.node.folder.path)):
             owner = partial(gateway.make_protocol, "owner")
             server = await asyncio.get_running_loop().create_unix_server(owner, sock=admin)
             self._cleanup.callback(server.close)
 
-    async def _serve_amqp(self) -> None:
-        await self._serve("amqp", partial(self._make_amqp_protocol, None))
+    def _serve_amqp(self) -> None:
+        self._serve("amqp", Service(partial(self._make_amqp_protocol, None)))
         if self.certificates is not None:
             secure = partial(self._make_amqp_protocol, self.certificates)
-            await self._serve("amqp/ssl", secure, self.certificates.for_amqp)
+            self._serve("amqp/ssl", Service(secure, self.certificates.for_amqp))
 
     def _make_amqp_protocol(self, certificates: Certificates | None) -> AmqpProtocol:
         return AmqpProtocol(self.node, certificates)
 
-    async def _serve(
-        self, protocol: str, factory: Callable[[], asyncio.Protocol], tls: SSLContext | None = None
-    ) -> None:
+    def _serve(self, protocol: str, service: Service) -> None:
         for listener in self.sockets.get(protocol, ()):
-            server = await asyncio.get_running_loop().create_server(
-                factory,
-                sock=listener,
-                backlog=BACKLOG,
-                ssl=tls,
-                ssl_handshake_timeout=self.settings.handshake_timeout if tls else None,
-            )
-            self._cleanup.callback(server.close)
+            self._acceptor.serve(listener, service)
 
     async def _keep_ticking(self) -> None:
         while True:
             due = time.monotonic() + 1 / TICKS_PER_SECOND
             await asyncio.sleep(1 / TICKS_PER_SECOND)
             self.node.loop_lag = max(time.monotonic() - due, 0)
-            self.scheduler.turn(self._tick)
-
-    def _tick(self) -> None:
-        self._check_resources()
-        for connection in list(self.node.connections):
-            connection.tick()
+            self.scheduler.turn(self._check_resources)
+            live = self.node.connections
+            waiting = list(live)
+            while waiting:
+                self.scheduler.turn(partial(tick_some, waiting, live, self.scheduler))
+                await asyncio.sleep(0)
 
     def _check_resources(self) -> None:
-        self.resources.check()
+        try:
+            self.resources.check()
+        except OSError as error:  # measuring memory opens a file
+            if error.errno not in NO_DESCRIPTORS:
+                raise
+            self._descriptors.note_shortage()
         for runner in self.node.vhosts.runners.values():
             if runner.store is not None:
                 runner.store.space = self.resources.space

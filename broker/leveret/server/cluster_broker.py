@@ -16,6 +16,7 @@ from leveret.cluster.node import ClusterNode
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Endpoints
 from leveret.management.node import Node
+from leveret.server.acceptor import Service
 from leveret.server.broker import Broker
 from leveret.server.http_gateway import HttpGateway
 from leveret.server.protocol import AmqpProtocol
@@ -79,7 +80,7 @@ class ClusterBroker(Broker):
             self._member, self._links, self._neighbours, self._adopt, peer_door
         )
         tls = self.certificates.for_http if self.certificates else None
-        await self._serve("clustering", self._forwarding.make_link, tls)
+        self._serve("clustering", Service(self._forwarding.make_link, tls))
 
     def _make_amqp_protocol(self, certificates: Certificates | None) -> AmqpProtocol:
         return AmqpProtocol(self.node, certificates, self._forwarding.watch)

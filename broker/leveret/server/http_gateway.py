@@ -3,9 +3,11 @@
 import asyncio
 from functools import partial
 from importlib import import_module
+from ssl import SSLContext
 from typing import TYPE_CHECKING, cast
 
 from leveret.management.node import Node
+from leveret.server.acceptor import Service
 
 if TYPE_CHECKING:
     from leveret.management.http.site import Site
@@ -17,12 +19,23 @@ class HttpGateway:
         self._loading: asyncio.Task[Site] | None = None
 
     def make_protocol(self, door: str) -> asyncio.Protocol:
-        """The door is "api", "owner" (the Unix socket) or "metrics"."""
-        if self._loading is None:
+        """For a door whose callers are trusted: "owner" (the Unix socket) or "peer"."""
+        loading = self._start_loading()
+        return loading.result().make_protocol(door) if loading.done() else _Lobby(loading, door)
+
+    def public_service(self, door: str, tls: SSLContext | None = None) -> Service:
+        """For a door that anyone may knock at: "api" or "metrics"."""
+        return Service(
+            lambda: self._start_loading().result().make_public_protocol(door),
+            tls,
+            lambda: asyncio.shield(self._start_loading()),
+        )
+
+    def _start_loading(self) -> "asyncio.Task[Site]":
+        # An import fails if descriptors have run out, and is worth trying again.
+        if self._loading is None or (self._loading.done() and self._loading.exception()):
             self._loading = asyncio.get_running_loop().create_task(self._load())
-        if self._loading.done() and not self._loading.exception():
-            return self._loading.result().make_protocol(door)
-        return _Lobby(self._loading, door)
+        return self._loading
 
     async def _load(self) -> "Site":
         module = await self._node.off_loop(partial(import_module, "leveret.management.http.site"))

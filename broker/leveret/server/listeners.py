@@ -15,7 +15,7 @@ from leveret.server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-BACKLOG = 4096
+_BACKLOG = 4096
 _IN_BOTH_FAMILIES = {None: ("127.0.0.1", "::1"), "*": ("0.0.0.0", "::")}
 
 
@@ -75,7 +75,7 @@ def _open_listeners(host: str | None, port: int, option: str) -> list[socket.soc
         for family, address in _addresses(host):
             try:
                 listeners.append(
-                    socket.create_server((address, port), family=family, backlog=BACKLOG)
+                    socket.create_server((address, port), family=family, backlog=_BACKLOG)
                 )
             except OSError as error:
                 no_ipv6 = error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)

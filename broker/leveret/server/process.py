@@ -10,6 +10,7 @@ from importlib.util import find_spec
 
 from leveret import __version__, scheduling
 from leveret.server.broker import Broker
+from leveret.server.collector import Collector
 from leveret.server.logs import start_logging
 from leveret.server.settings import Settings, SettingsError
 
@@ -34,7 +35,8 @@ def serve(settings: Settings, on_started: Callable[[Broker], None] | None = None
     start_logging(settings.log_level, settings.log_format)
     _tune_process()
     if sys.platform == "win32":
-        asyncio.run(_serve(settings, on_started))
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(_serve(settings, on_started))
     else:
         import uvloop
 
@@ -42,7 +44,7 @@ def serve(settings: Settings, on_started: Callable[[Broker], None] | None = None
 
 
 def _tune_process() -> None:
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(50_000, 20, 100)  # while it starts; then the Collector takes over
     # A disk thread that wants the interpreter lock back should not wait the usual 5 ms for it.
     sys.setswitchinterval(0.0001)
     # glibc raises its mmap and trim thresholds to the largest mapped block freed so far. After
@@ -63,7 +65,7 @@ async def _serve(settings: Settings, on_started: Callable[[Broker], None] | None
     if sys.platform != "win32" and broker.certificates is not None:
         loop.add_signal_handler(signal.SIGHUP, broker.certificates.reload)
     await broker.start()
-    gc.freeze()
+    collecting = asyncio.create_task(Collector(lambda: broker.environment.alarms.memory).run())
     logger.info(
         "Leveret %s (%s) is listening on %s, with its data in %s",
         __version__,
@@ -74,6 +76,7 @@ async def _serve(settings: Settings, on_started: Callable[[Broker], None] | None
     if on_started is not None:
         on_started(broker)
     await stopping.wait()
+    collecting.cancel()
     await broker.stop()
     logger.info("Stopped")
 

@@ -1,15 +1,35 @@
 """The real disk, behind the Folder port."""
 
+import errno
 import os
 import sys
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from leveret.storage.ports import File
 
+T = TypeVar("T")
+
+NO_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
+_SECONDS_FOR_DESCRIPTOR = 60
 _OPEN_READERS = 8
 # With this, one system call both writes and syncs. Elsewhere it may stop at the drive's cache.
 _WRITE_THROUGH = os.O_DSYNC if sys.platform == "linux" else 0
+
+
+def _patiently(opening: Callable[[], T]) -> T:
+    """Waits for a free descriptor, since their lack says nothing against the disk."""
+    deadline = time.monotonic() + _SECONDS_FOR_DESCRIPTOR
+    while True:
+        try:
+            return opening()
+        except OSError as error:
+            if error.errno not in NO_DESCRIPTORS or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
 
 
 def sync_descriptor(descriptor: int) -> None:
@@ -25,7 +45,7 @@ def sync_descriptor(descriptor: int) -> None:
 
 def sync_folder(path: Path) -> None:
     if sys.platform != "win32":  # which cannot open a folder, and journals its entries itself
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = _patiently(partial(os.open, path, os.O_RDONLY))
         try:
             os.fsync(descriptor)
         finally:
@@ -73,7 +93,7 @@ class DiskFile:
 
 
 def _create_private(extra_flags: int, path: str, flags: int) -> int:
-    return os.open(path, flags | extra_flags | os.O_CREAT, 0o600)
+    return _patiently(partial(os.open, path, flags | extra_flags | os.O_CREAT, 0o600))
 
 
 class DiskFolder:
@@ -83,14 +103,18 @@ class DiskFolder:
         self._readers: dict[str, int] = {}  # used on the event loop only
 
     def sizes(self) -> dict[str, int]:
-        return {entry.name: entry.stat().st_size for entry in self.path.glob("*")}
+        try:
+            names = _patiently(partial(os.listdir, self.path))
+        except FileNotFoundError:
+            return {}
+        return {name: (self.path / name).stat().st_size for name in names}
 
     def open(self, name: str, *, syncs_writes: bool = False) -> File:
         return DiskFile(self.path / name, self._synced, syncs_writes)
 
     def read(self, name: str, offset: int, size: int) -> bytes:
         try:
-            with (self.path / name).open("rb") as file:
+            with _patiently(lambda: (self.path / name).open("rb")) as file:
                 file.seek(offset)
                 return file.read(size)
         except FileNotFoundError:

@@ -6,7 +6,7 @@ from typing import Final, final
 from librt.strings import BytesWriter, write_i64_le
 from mypy_extensions import i64, u8
 
-from leveret.scheduling import Task
+from leveret.scheduling import Task, ignore
 from leveret.storage import records
 from leveret.storage.io import Io
 from leveret.storage.log import Log
@@ -117,3 +117,7 @@ class Watermark:
         if self._batch < written:
             self.released = self._count
         self._on_release()
+
+    def retire(self) -> None:
+        self._task.retire()
+        self._on_release = ignore

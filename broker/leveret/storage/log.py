@@ -148,7 +148,8 @@ class Log:
         self._chunks, self._chunks_size, self._flags, self._wanted = [], 0, 0, False
         self._waiting_for_sealed, self._waiting_for_open = self._waiting_for_open, []
         job = partial(self._write, segment, position, self.floor, flags, chunks)
-        brief = self.batch_start - position <= _BRIEF_BATCH and not flags
+        # A segment's first batch opens a file, which may have to wait for a descriptor.
+        brief = self.batch_start - position <= _BRIEF_BATCH and not flags and position != segment
         self.io.run(Brief(job) if brief else job, self._written)
 
     def _write(self, segment: int, at: int, floor: int, flags: int, chunks: list[bytes]) -> None:

@@ -43,7 +43,7 @@ class Forwarder:
         self._router = router
 
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
-        queue.scheduler.spend(_WORK)
+        queue.scheduler.spend(_WORK + (len(message.properties) >> 4))  # its history may be long
         letter, properties, history = _dead_letter_of(queue, message, fate)
         routed = self._route(queue.settings.dead_letter_exchange or "", letter, properties)
         visited = history.unattended_queues(self._limit_is_default)

@@ -18,7 +18,7 @@ from leveret.routing.bindings import Binding
 from leveret.routing.exchange import DELAYED, Exchange, ExchangeSpec, make_matcher
 from leveret.routing.router import Router, requested_delay
 from leveret.routing.simple import NameMatcher
-from leveret.scheduling import Task
+from leveret.scheduling import TURN_BUDGET, Task
 from leveret.storage.message import Message
 from leveret.storage.store import Store
 from leveret.vhost import stored
@@ -34,9 +34,13 @@ BUILT_IN_EXCHANGES: Final = {
     "amq.rabbitmq.log": "topic",
     "amq.rabbitmq.trace": "topic",
 }
+_UNBIND_WORK: Final = 8
+_UNBINDS_PER_TURN: Final = TURN_BUDGET // _UNBIND_WORK
 
 
 class Namespace(QueueHost):
+    """A queue or exchange goes at once. If it had many bindings, they follow over later turns."""
+
     def __init__(self, name: str, store: Store, config: VhostConfig) -> None:
         super().__init__(name)
         self.store = store
@@ -49,6 +53,11 @@ class Namespace(QueueHost):
         self.queues: dict[str, Queue] = {}
         self.exchanges: dict[str, Exchange] = {}
         self.inbound: dict[object, dict[Binding, None]] = {}  # by destination
+        self.loose_bindings: list[Binding] = []  # of what has been removed
+        self._removed_queues: dict[str, Queue] = {}  # both are kept while bindings are loose
+        self._removed_exchanges: dict[str, Exchange] = {}
+        self._tidy_task = Task(self._tidy)
+        self._waiting_for_tidy: list[Task] = []
         self.by_name = NameMatcher()
         self.router = Router(self.exchanges, store.scheduler)
         self.forwarder = Forwarder(self, self.exchanges, self.queues, self.router)
@@ -60,6 +69,8 @@ class Namespace(QueueHost):
             self.exchanges[built_in] = Exchange(spec, make_matcher(kind, {}))
 
     def add_exchange(self, spec: ExchangeSpec, backlog_id: int = 0) -> Exchange:
+        if (namesake := self._removed_exchanges.get(spec.name)) is not None:
+            self._remove_now(self._bindings_of(namesake))
         exchange = self.exchanges[spec.name] = Exchange(
             spec, make_matcher(spec.type, spec.arguments)
         )
@@ -80,6 +91,8 @@ class Namespace(QueueHost):
             self.store.define(stored.exchange_key(exchange.name), value)
 
     def add_queue(self, spec: QueueSpec, backlog_id: int = 0, listed: bool = True) -> Queue:
+        if (namesake := self._removed_queues.get(spec.name)) is not None:
+            self._remove_now(list(self.inbound.get(namesake, {})))
         settings = self.settings_for(spec) if listed else QueueSettings(spec.type, {})
         backlog = self.store.backlog(backlog_id)
         queue: Queue
@@ -110,15 +123,8 @@ class Namespace(QueueHost):
         self.version += 1
 
     def save_binding(self, binding: Binding) -> None:
-        if self._is_durable(binding):
+        if _is_durable(self.exchanges[binding.source], binding):
             self.store.define(stored.binding_key(binding), stored.binding_value(binding))
-
-    def _is_durable(self, binding: Binding) -> bool:
-        target = binding.destination
-        durable = (
-            target.spec.durable if isinstance(target, Exchange) else cast(Queue, target).journaled
-        )
-        return durable and self.exchanges[binding.source].spec.durable
 
     def remove_queue(self, queue: Queue) -> None:
         if self.queues.pop(queue.name, None) is not None:
@@ -127,6 +133,7 @@ class Namespace(QueueHost):
         del self.by_name.by_name[queue.name.encode()]
         if queue.owner is not None:
             del queue.owner[queue]
+        self._removed_queues[queue.name] = queue
         self.remove_bindings(list(self.inbound.get(queue, {})))
         self._end(queue)
         if queue.journaled:
@@ -141,28 +148,62 @@ class Namespace(QueueHost):
 
     def remove_bindings(self, bindings: list[Binding]) -> None:
         """Also removes each auto-delete exchange that loses its last binding, however many."""
+        self._remove_some(bindings)
+        self.loose_bindings += bindings
+        self._continue_tidying()
+
+    def is_tidy(self, waiter: Task) -> bool:
+        """Whether no binding is loose. If any is, the waiter runs when none is."""
+        if self.loose_bindings:
+            self._waiting_for_tidy.append(waiter)
+        return not self.loose_bindings
+
+    def _tidy(self) -> None:
+        self._remove_some(self.loose_bindings)
+        self._continue_tidying()
+
+    def _continue_tidying(self) -> None:
+        if self.loose_bindings:
+            self.store.scheduler.later(self._tidy_task)
+            return
+        self._removed_queues.clear()
+        self._removed_exchanges.clear()
+        while self._waiting_for_tidy:
+            self.store.scheduler.soon(self._waiting_for_tidy.pop())
+
+    def _remove_now(self, bindings: list[Binding]) -> None:
+        """Bindings are known by names, so old ones must be gone before a name is used again."""
         while bindings:
-            binding = bindings.pop()
-            source = self.exchanges.get(binding.source)
+            self._remove_some(bindings)
+
+    def _remove_some(self, bindings: list[Binding]) -> None:
+        removed = 0
+        while bindings and removed < _UNBINDS_PER_TURN:
+            binding, removed = bindings.pop(), removed + 1
+            live = self.exchanges.get(binding.source)
+            source = live or self._removed_exchanges.get(binding.source)
             if source is not None and source.bindings.get(binding.identity()) is binding:
                 self._unlink(source, binding)
-                if source.spec.auto_delete and not source.bindings:
+                if source is live and source.spec.auto_delete and not source.bindings:
                     bindings += self._take_out(source)
+        self.store.scheduler.spend(removed * _UNBIND_WORK)
         self.version += 1
 
     def _take_out(self, exchange: Exchange) -> list[Binding]:
-        """Returns the bindings that led to it, for the caller to remove."""
-        for binding in list(exchange.bindings.values()):
-            self._unlink(exchange, binding)
+        """Returns its bindings, for the caller to remove."""
+        self._removed_exchanges[exchange.name] = exchange
         del self.exchanges[exchange.name]
         if isinstance(exchange.delay_line, Queue):
             self._end(exchange.delay_line)
         if exchange.spec.durable:
             self.store.forget(stored.exchange_key(exchange.name))
-        return list(self.inbound.get(exchange, {}))
+        return self._bindings_of(exchange)
+
+    def _bindings_of(self, exchange: Exchange) -> list[Binding]:
+        return list(exchange.bindings.values()) + list(self.inbound.get(exchange, {}))
 
     def _unlink(self, source: Exchange, binding: Binding) -> None:
-        if self._is_durable(binding):
+        if _is_durable(source, binding):
             self.store.forget(stored.binding_key(binding))
         source.remove(binding)
         inbound = self.inbound[binding.destination]
@@ -184,8 +225,16 @@ class Namespace(QueueHost):
     def halt(self) -> None:
         """Stops every timer and consumer, and leaves what is stored as it is."""
         self.stopping = True
+        self.loose_bindings.clear()  # the next start drops them
+        self._continue_tidying()
         for exchange in self.exchanges.values():
             if isinstance(exchange.delay_line, Queue):
                 exchange.delay_line.close()
         for queue in self.queues.values():
             queue.close()
+
+
+def _is_durable(source: Exchange, binding: Binding) -> bool:
+    target = binding.destination
+    durable = target.spec.durable if isinstance(target, Exchange) else cast(Queue, target).journaled
+    return durable and source.spec.durable

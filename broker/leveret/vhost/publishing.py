@@ -16,6 +16,7 @@ from leveret.wire.messages import exchange_of, routing_key_of, short_string
 from leveret.wire.properties import EXPIRATION, USER_ID, Properties
 
 _CHECKED_PROPERTIES: Final = EXPIRATION | USER_ID
+QUEUES_PER_TURN: Final = 512  # each may mean a write to a consumer's socket
 
 
 class Sender:
@@ -117,10 +118,39 @@ def enqueue(
     returned: bool,
 ) -> bool:
     """False if any of the queues refuses the message. The others keep it."""
+    count_publish(vhost, queues, message, returned)
+    return hand_to(queues, message, properties)
+
+
+def count_publish(
+    vhost: VirtualHost, queues: Destinations, message: Message, returned: bool
+) -> None:
     vhost.traffic.count_publish(len(queues), returned)
     vhost.body_sizes.count(len(message.body))
+
+
+def hand_to(queues: Destinations, message: Message, properties: Properties) -> bool:
     accepted = True
     for queue in queues:
         if not cast(Queue, queue).enqueue(message, properties):
             accepted = False
     return accepted
+
+
+@final
+class Spread:
+    """Hands a message to more queues than one turn has time for."""
+
+    def __init__(self, queues: Destinations, message: Message, properties: Properties) -> None:
+        self.message = message
+        self.accepted = True
+        self._queues = queues
+        self._properties = properties
+        self._served: i64 = 0
+
+    def step(self) -> bool:
+        """Does a turn's worth. True once every queue has had it."""
+        some = self._queues[self._served : self._served + QUEUES_PER_TURN]
+        self._served += QUEUES_PER_TURN
+        self.accepted = hand_to(some, self.message, self._properties) and self.accepted
+        return self._served >= len(self._queues)

@@ -8,7 +8,7 @@ from leveret.queues.arguments import CLASSIC
 from leveret.queues.settings import QueueSpec
 from leveret.routing.bindings import Binding, binding_id
 from leveret.vhost.namespace import Namespace
-from leveret.vhost.stored import queue_key, read_topology
+from leveret.vhost.stored import binding_key, queue_key, read_topology
 
 logger: Final = logging.getLogger(__name__)
 
@@ -29,9 +29,13 @@ def restore(namespace: Namespace) -> None:
             namespace.store.forget(queue_key(queue.name))
     for source, to_exchange, name, key, arguments in topology.bindings:
         destination = namespace.exchanges.get(name) if to_exchange else namespace.queues.get(name)
-        if destination is not None and source in namespace.exchanges:  # unless repair lost one
-            identity = binding_id(to_exchange, name, key, arguments)
-            namespace.add_binding(Binding(source, destination, identity, arguments))
+        binding = Binding(
+            source, destination, binding_id(to_exchange, name, key, arguments), arguments
+        )
+        if destination is not None and source in namespace.exchanges:
+            namespace.add_binding(binding)
+        else:  # the broker stopped in the middle of a deletion, or a repair lost one of its ends
+            namespace.store.forget(binding_key(binding))
     for backlog_id, backlog in unclaimed.items():
         if backlog.tally.live:
             _adopt(namespace, backlog_id)

@@ -1,0 +1,68 @@
+"""Keeps the pauses of Python's cycle collector short, however many objects the broker has.
+
+A collection takes time for every object that it looks at: a second for 100,000 queues. So whatever
+survives a slow one is frozen, and later ones pass it by. A frozen object is still freed when
+nothing refers to it, and queues, channels and connections undo their cycles when they end. Any
+other cycle waits for a thaw, which is rare.
+"""
+
+import asyncio
+import gc
+import time
+from collections.abc import Callable
+
+_YOUNG_OBJECTS = 5000
+_PERIOD_SECONDS = 0.25
+_PERIODS_PER_FULL_COLLECTION = 40
+_BUSY_SECONDS = 0.001
+_SLOW_SECONDS = 0.005
+_SECONDS_BETWEEN_THAWS = 3600
+_OLDEST = 2
+
+
+class Collector:
+    """Takes over the process's collector. Sizes are given as the CPU time that collecting takes."""
+
+    def __init__(
+        self, memory_is_short: Callable[[], bool], cpu_clock: Callable[[], float] = time.thread_time
+    ) -> None:
+        self._memory_is_short = memory_is_short
+        self._cpu_clock = cpu_clock
+        self._started = self._last_pause = 0.0
+        self._frozen_since_thaw = self._frozen_at_thaw = 0.0
+        self._periods = self._period_of_thaw = 0
+
+    async def run(self) -> None:
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS, 0, 0)
+        gc.callbacks.append(self.observe)
+        while True:
+            await asyncio.sleep(_PERIOD_SECONDS)
+            self.collect()
+
+    def collect(self) -> None:
+        """Python waits for a net gain in objects, and so lets a turnover of them pile up."""
+        self._periods += 1
+        gc.collect(_OLDEST - 1)
+        if self._should_thaw():
+            gc.unfreeze()
+            gc.collect()
+            self._frozen_at_thaw, self._frozen_since_thaw = self._last_pause, 0.0
+            self._period_of_thaw = self._periods
+        elif self._last_pause > _BUSY_SECONDS or not self._periods % _PERIODS_PER_FULL_COLLECTION:
+            gc.collect()
+
+    def _should_thaw(self) -> bool:
+        if self._memory_is_short():
+            return self._frozen_since_thaw > 0
+        waited = (self._periods - self._period_of_thaw) * _PERIOD_SECONDS
+        return waited > _SECONDS_BETWEEN_THAWS and self._frozen_since_thaw > self._frozen_at_thaw
+
+    def observe(self, phase: str, details: dict[str, int]) -> None:
+        if phase == "start":
+            self._started = self._cpu_clock()
+            return
+        self._last_pause = self._cpu_clock() - self._started
+        if details["generation"] == _OLDEST and self._last_pause > _SLOW_SECONDS:
+            gc.freeze()
+            self._frozen_since_thaw += self._last_pause

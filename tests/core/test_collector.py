@@ -1,0 +1,97 @@
+"""The cycle collector is spared what lives long, and is not needed to free it."""
+
+import gc
+from collections import Counter
+from itertools import count
+
+import pytest
+from pika.spec import Channel, Confirm, Connection, Exchange, Queue, Tx
+
+from leveret.server.collector import Collector
+
+
+@pytest.fixture
+def no_collections():
+    gc.collect()
+    gc.freeze()
+    gc.disable()
+    yield
+    gc.set_debug(0)
+    gc.garbage.clear()
+    gc.unfreeze()
+    gc.enable()
+
+
+@pytest.mark.parametrize("politely", [True, False])
+def test_queues_channels_and_connections_leave_no_cycles(rig, no_collections, politely):
+    peer = rig.connect()
+    peer.call(Confirm.Select())
+    peer.exchange("x", "x-delayed-message", {"x-delayed-type": "topic"})
+    for kind in ("classic", "quorum", "stream"):
+        limit = {} if kind == "stream" else {"x-expires": 1000, "x-message-ttl": 1000}
+        peer.bind(peer.queue(kind, {"x-queue-type": kind} | limit, holding="ab"), "x", "#")
+        peer.consume(kind, prefetch=1)
+    peer.call(Channel.Open(), 2)
+    peer.call(Tx.Select(), 2)
+    peer.consume(peer.queue("own", exclusive=True, holding="a"), channel=2)
+    for kind in ("classic", "quorum", "stream"):
+        peer.call(Queue.Delete(queue=kind))
+    peer.call(Exchange.Delete(exchange="x"))
+    if politely:
+        peer.call(Connection.Close(200, "", 0, 0), 0)
+    peer.drop()
+    rig.advance(2000)
+
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    del peer.connection
+    gc.collect()
+
+    kinds = Counter(type(each) for each in gc.garbage)
+    assert [kind for kind in kinds if kind.__module__.startswith("leveret")] == []
+
+
+@pytest.fixture
+def collector_with(no_collections):
+    """Makes a collector to which every collection seems to take so many seconds."""
+    made = []
+
+    def make(seconds, memory_is_short=lambda: False):
+        made.append(Collector(memory_is_short, count(0, seconds).__next__))
+        gc.callbacks.append(made[-1].observe)
+        return made[-1]
+
+    yield make
+    for collector in made:
+        gc.callbacks.remove(collector.observe)
+
+
+def is_frozen(thing):
+    return not any(each is thing for each in gc.get_objects())
+
+
+@pytest.mark.parametrize(("seconds", "frozen"), [(0.002, False), (0.02, True)])
+def test_only_what_survives_a_slow_collection_is_frozen(collector_with, seconds, frozen):
+    survivor = []
+
+    collector_with(seconds).collect()
+
+    assert is_frozen(survivor) == frozen
+
+
+def test_frozen_cycles_are_freed_when_memory_is_short(collector_with):
+    class Knot:
+        def __del__(self):
+            freed.append(True)
+
+    freed, shortage, knot = [], [], Knot()
+    knot.itself = knot
+    collector = collector_with(0.02, lambda: bool(shortage))
+    collector.collect()
+    del knot
+    collector.collect()
+    assert not freed
+
+    shortage.append(True)
+    collector.collect()
+
+    assert freed

@@ -1,0 +1,138 @@
+"""Very many bindings or destinations are worked through over several turns."""
+
+import pytest
+from pika.spec import Basic, Confirm, Exchange, Queue, Tx
+
+from conformance.support.frames import method_frame
+from leveret.vhost.publishing import QUEUES_PER_TURN
+from tests.support.peer import publication
+
+BINDINGS = 2500
+QUEUES = [f"q{number}" for number in range(2 * QUEUES_PER_TURN + 1)]
+DELETIONS = pytest.mark.parametrize(
+    "deletion", [Queue.Delete(queue="q"), Exchange.Delete(exchange="x")], ids=["queue", "exchange"]
+)
+
+
+@pytest.fixture
+def deleting(rig, peer, deletion):
+    """One end of many bindings is gone, and some of the bindings are not."""
+    peer.queue("q")
+    peer.exchange("x")
+    peer.put(*(method_frame(Queue.Bind(0, "q", "x", f"{n}", nowait=True)) for n in range(BINDINGS)))
+    rig.advance(1000)
+    other = rig.connect()
+    peer.connection.receive(method_frame(deletion))
+    assert 0 < bindings(rig) < BINDINGS
+    return other
+
+
+def bindings(rig):
+    return sum(map(len, rig.vhost.inbound.values()))
+
+
+@DELETIONS
+def test_a_deletion_is_answered_once_all_its_bindings_are_gone(rig, peer, deleting, deletion):
+    while rig.workers.step():
+        pass
+    assert peer.heard() == []
+
+    rig.settle()
+
+    assert (peer.heard(), bindings(rig)) == ([f"{deletion.NAME}Ok"], 0)
+    rig.crash()
+    assert len(rig.vhost.store.definitions()) == 1
+
+
+@DELETIONS
+def test_a_name_that_is_used_again_at_once_has_only_its_new_bindings(rig, deleting):
+    again = [Queue.Declare(0, "q", durable=True), Exchange.Declare(0, "x", durable=True)]
+
+    deleting.put(*map(method_frame, [*again, Queue.Bind(0, "q", "x", "0")]))
+
+    assert bindings(rig) == 1
+    peer = rig.crash()
+    for key in "012":
+        peer.publish(key, key, exchange="x")
+    assert peer.drain("q") == ["0"]
+
+
+@DELETIONS
+def test_bindings_that_a_crash_left_behind_never_come_back(rig, deleting):
+    rig.scheduler.turn(rig.vhost.store.journal.commit)
+    while rig.workers.step():
+        pass
+    assert bindings(rig)
+
+    peer = rig.crash()
+    peer.queue("q")
+    peer.exchange("x")
+    rig.restart()
+
+    assert bindings(rig) == 0
+
+
+@pytest.fixture
+def fanned_out(peer):
+    for name in QUEUES:
+        declare = Queue.Declare(0, name, durable=True, nowait=True)
+        peer.put(method_frame(declare), method_frame(Queue.Bind(0, name, "amq.fanout", "", True)))
+
+
+def reached(rig):
+    return sum(rig.vhost.queues[name].tally.ready > 0 for name in QUEUES)
+
+
+@pytest.mark.usefixtures("fanned_out")
+def test_a_message_for_many_queues_keeps_its_place_and_is_confirmed_when_all_have_it(rig, peer):
+    peer.call(Confirm.Select())
+
+    peer.connection.receive(
+        publication("", "wide", exchange="amq.fanout") + publication(QUEUES[-1], "next")
+    )
+    while rig.workers.step():
+        pass
+    assert 0 < reached(rig) < len(QUEUES)
+    assert peer.heard() == []
+
+    rig.settle()
+    assert peer.take(Basic.Ack)[-1].tag == 2
+    peer = rig.crash()
+    assert (reached(rig), peer.drain(QUEUES[-1])) == (len(QUEUES), ["wide", "next"])
+
+
+@pytest.mark.usefixtures("fanned_out")
+def test_a_refusal_by_the_last_of_many_queues_is_reported(peer):
+    peer.bind(peer.queue("full", {"x-max-length": 0, "x-overflow": "reject-publish"}), "amq.fanout")
+    peer.call(Confirm.Select())
+
+    peer.publish("", exchange="amq.fanout")
+
+    assert peer.heard() == ["Basic.Nack"]
+
+
+@pytest.mark.usefixtures("fanned_out")
+def test_a_commit_to_many_queues_is_sliced_but_stored_whole(rig, peer):
+    peer.call(Tx.Select())
+    peer.publish("", exchange="amq.fanout")
+
+    peer.connection.receive(method_frame(Tx.Commit()))
+    while rig.workers.step():
+        pass
+    assert 0 < reached(rig) < len(QUEUES)
+
+    rig.crash()
+    assert reached(rig) == 0
+
+
+def test_keys_that_are_slow_to_match_are_read_in_slices(rig, peer):
+    peer.queue("q")
+    for number in range(20):
+        peer.bind("q", "amq.topic", "a." * number + "#.a." * 50 + "#")
+    keys = ["a." * 120 + f"{number}" for number in range(20)]
+
+    peer.connection.receive(b"".join(publication(key, exchange="amq.topic") for key in keys))
+    assert 0 < rig.vhost.queues["q"].tally.ready < len(keys)
+
+    rig.settle()
+    assert peer.count("q") == len(keys)
