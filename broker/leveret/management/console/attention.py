@@ -179,7 +179,7 @@ def _long_hold(deliveries: Deliveries) -> Concern | None:
         return None
     queue = consumer.queue
     left = delivery.due - queue.scheduler.real_now
-    if (held := consumer.timeout - left) < min(_LONG_HOLD_MS, consumer.timeout / 10):
+    if (held := consumer.timeout - left) < min(_LONG_HOLD_MS, consumer.timeout // 10):
         return None
     return Concern(
         queue.name,

@@ -31,7 +31,8 @@ def size(count: float) -> str:
 
 def duration(seconds: float) -> str:
     """In its two largest units."""
-    parts, left = [], max(int(seconds), 0)
+    parts: list[str] = []
+    left = max(int(seconds), 0)
     for unit, length in _TIME_UNITS:
         count, left = divmod(left, length)
         if count or parts:

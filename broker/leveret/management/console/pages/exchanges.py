@@ -1,5 +1,7 @@
 """Exchanges, bindings and publishing."""
 
+from typing import cast
+
 from leveret.management import listings, messages, topology
 from leveret.management.console.fields import Fields
 from leveret.management.console.links import link, object_link
@@ -92,7 +94,7 @@ async def publish(visit: Visit) -> Done:
     )
     if await messages.publish(*visit.named, form):
         return Done("Published the message")
-    remarks = messages.explain_route(*visit.named, form)["remarks"]
+    remarks = cast(list[str], messages.explain_route(*visit.named, form)["remarks"])
     return Done("Published, but no queue took the message", caveats=list(map(sentence, remarks)))
 
 
