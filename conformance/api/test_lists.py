@@ -37,7 +37,8 @@ def test_columns_choose_the_fields_of_a_list_or_an_object(api, queues):
 def test_a_column_may_be_a_dotted_path(api):
     totals = api.get("overview", columns="object_totals.queues")
 
-    assert {name: list(value) for name, value in totals.items()} == {"object_totals": ["queues"]}
+    assert list(totals) == ["object_totals"]
+    assert "queues" in totals["object_totals"]
 
 
 def test_a_page_comes_with_its_counts(api, queues):

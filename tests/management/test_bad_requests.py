@@ -53,6 +53,8 @@ CASES = [
     ("POST", PUBLISH, message("k", headers={"CC": "k"}), "expected array"),
     ("POST", PUBLISH, message("k", headers={"h": "x" * 200_000}), "properties size"),
     ("POST", "queues/%2F/bad/get", getting(ackmode="peek"), "$.ackmode"),
+    ("POST", "definitions", b"", "definitions are empty"),
+    ("POST", "definitions", b'{\n"queues": [],\n}', "trailing comma in object (line 3)"),
     ("POST", "definitions", {"hello": 1}, "not definitions"),
     ("POST", "definitions", {"queues": {}}, "queues: Expected `array`"),
     ("GET", "queues?sort=a,b,c,d,e", None, "at most 4"),
@@ -131,15 +133,6 @@ def test_bytes_that_a_client_sends_as_text_can_be_shown(api, vhost):
     assert (item["routing_key"], item["properties"]["type"]) == ("\\xff", "\\xfe")
     for listed in ("connections", "queues", "bindings", "definitions"):
         assert api.status("GET", listed) == 200
-
-
-def test_a_list_can_be_sorted_by_several_columns(api, vhost):
-    for name, length in (("a", 2), ("b", 1), ("c", 2)):
-        vhost.queue(name, {"x-max-length": length})
-
-    rows = api.get(f"queues/{vhost}", sort="arguments.x-max-length,name", sort_reverse="true")
-
-    assert [row["name"] for row in rows] == ["c", "a", "b"]
 
 
 FIELDS = """

@@ -1,6 +1,8 @@
 """Reads a document of definitions."""
 
 import asyncio
+import codecs
+import re
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -101,7 +103,7 @@ class Document(NamedTuple):
 async def parse(data: bytes) -> Document:
     if len(data) > LARGEST:
         raise PreconditionFailed(f"definitions may be at most {LARGEST >> 20} MiB")
-    sections = from_json(data, dict[str, msgspec.Raw])
+    sections = _sections_of(data)
     if sections.keys().isdisjoint(Document._fields):
         raise PreconditionFailed("these are not definitions: there are no queues, users or such")
 
@@ -122,6 +124,20 @@ async def parse(data: bytes) -> Document:
         await section("bindings", Binding),
         sorted(sections.keys() - _HEADINGS),
     )
+
+
+def _sections_of(data: bytes) -> dict[str, msgspec.Raw]:
+    if not data or data.isspace():
+        raise PreconditionFailed("the definitions are empty")
+    try:
+        return from_json(data, dict[str, msgspec.Raw])
+    except AmqpError as error:
+
+        def line_of(place: re.Match[str]) -> str:
+            before = data.removeprefix(codecs.BOM_UTF8).count(b"\n", 0, int(place[1]))
+            return f"(line {before + 1})"
+
+        raise PreconditionFailed(re.sub(r"\(byte (\d+)\)", line_of, str(error))) from None
 
 
 def _read(place: str, data: msgspec.Raw, form: type[T]) -> T:
