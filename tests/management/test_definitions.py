@@ -95,7 +95,8 @@ def test_an_import_stopped_between_catalog_and_journal_is_finished(broker, kille
 
     with failing_journal(broker, vhost):
         reply = api.call("POST", "definitions", document)
-        assert (reply.status, "will be finished" in reply.reason) == (503, True)
+        assert "will be finished" in reply.reason
+        assert reply.status == 503
         assert "kiosk" in names(api.get("users"))
         if killed:
             broker.kill()

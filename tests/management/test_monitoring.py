@@ -93,6 +93,7 @@ def test_after_a_storage_failure_the_broker_is_not_ready_until_the_disk_works(br
         assert api.status("GET", "health/checks/virtual-hosts") == 503
         assert values(api)["leveret_vhosts_down"] == 1
         assert "problem" in api.get(f"vhosts/{vhost}")
+        assert api.status("POST", f"definitions/{vhost}", {"queues": [{"name": "new"}]}) == 503
 
     wait_until(lambda: probes(broker) == (200, 200))
 

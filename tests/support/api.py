@@ -44,7 +44,9 @@ def fill(client, queue, bodies, **properties):
 @contextlib.contextmanager
 def failing_journal(broker, vhost):
     """Writes to the vhost's journal fail, while the catalog and the log, being small, go on."""
-    vhost.connect().queue(holding=["x" * (1 << 20)])
+    client = vhost.connect()
+    client.queue(holding=["x" * (1 << 20)])
+    client.let_pass(300)  # what the journal writes lazily must not be the first write to fail
     process = psutil.Process(broker.process.pid)
     limits = process.rlimit(psutil.RLIMIT_FSIZE)
     process.rlimit(psutil.RLIMIT_FSIZE, (1 << 20, limits[1]))

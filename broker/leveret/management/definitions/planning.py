@@ -21,7 +21,7 @@ from leveret.management.policies import policy_entry
 from leveret.management.vhost_config import GLOBAL_PARAMETER, POLICY, VHOST, VHOST_LIMITS, Entry
 from leveret.queues.arguments import CLASSIC
 from leveret.storage.catalog import Change, Key
-from leveret.wire.errors import AmqpError, NotFound, PreconditionFailed
+from leveret.wire.errors import AmqpError, InternalError, NotFound, PreconditionFailed
 
 Item = TypeVar("Item", bound=Struct)
 Declaration = document.Exchange | document.Queue | document.Binding
@@ -199,6 +199,8 @@ async def _each(section: str, items: list[Item], add: Callable[[Item], None]) ->
     def located(index: int) -> None:
         try:
             add(items[index])
+        except InternalError:  # a vhost is down, which is no fault of the document
+            raise
         except AmqpError as error:
             name = getattr(items[index], "name", None)
             place = f"{section}[{index}]" + (f" ({name!r:.80})" if name else "")
