@@ -77,6 +77,7 @@ def fanned_out(peer):
     for name in QUEUES:
         declare = Queue.Declare(0, name, durable=True, nowait=True)
         peer.put(method_frame(declare), method_frame(Queue.Bind(0, name, "amq.fanout", "", True)))
+    peer.rig.advance(1000)
 
 
 def reached(rig):

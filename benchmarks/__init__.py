@@ -1,0 +1,1 @@
+"""Measurements that `leveret bench` cannot express. Run `python -m benchmarks --help`."""

@@ -1,0 +1,140 @@
+"""Operations a second through the clients that people use, which are often the limit themselves."""
+
+import asyncio
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import aio_pika
+import pika
+from celery import Celery
+from celery.contrib.testing.worker import start_worker
+
+from benchmarks.link import Link
+from benchmarks.shapes import Steps
+from benchmarks.target import Target
+
+BODY = bytes(256)
+BATCH = 200
+QUORUM = {"x-queue-type": "quorum"}
+
+
+def _pika_channel(target: Target, arguments: dict) -> Iterator:
+    with pika.BlockingConnection(pika.URLParameters(target.url())) as connection:
+        channel = connection.channel()
+        channel.queue_declare("q", durable=True, arguments=arguments)
+        yield channel
+
+
+def pika_acked(target: Target) -> Steps:
+    """pika: publish, consume and ack"""
+    for channel in _pika_channel(target, {}):
+        deliveries = channel.consume("q")
+
+        def step(channel=channel, deliveries=deliveries) -> int:
+            for _ in range(BATCH):
+                channel.basic_publish("", "q", BODY)
+            for _ in range(BATCH):
+                channel.basic_ack(next(deliveries)[0].delivery_tag)
+            return BATCH
+
+        yield step
+
+
+def pika_confirmed(target: Target) -> Steps:
+    """pika: publish to a quorum queue, waiting for each confirm"""
+    for channel in _pika_channel(target, QUORUM):
+        channel.confirm_delivery()
+
+        def step(channel=channel) -> int:
+            channel.basic_publish("", "q", BODY, pika.BasicProperties(delivery_mode=2))
+            return 1
+
+        yield step
+
+
+def aio_pika_confirmed(target: Target) -> Steps:
+    """aio-pika: publish to a quorum queue with confirms, consume and ack"""
+    arrived: asyncio.Queue = asyncio.Queue()
+
+    async def prepare():
+        connection = await aio_pika.connect(target.url())
+        channel = await connection.channel()
+        queue = await channel.declare_queue("q", durable=True, arguments=QUORUM)
+        await queue.consume(arrived.put)
+        return connection, channel.default_exchange
+
+    async def step() -> int:
+        messages = (aio_pika.Message(BODY, delivery_mode=2) for _ in range(BATCH))
+        await asyncio.gather(*(exchange.publish(message, "q") for message in messages))
+        for _ in range(BATCH):
+            await (await arrived.get()).ack()
+        return BATCH
+
+    with asyncio.Runner() as runner:
+        connection, exchange = runner.run(prepare())
+        yield lambda: runner.run(step())
+        runner.run(connection.close())
+
+
+def amqplib_confirmed(target: Target) -> Steps:
+    """amqplib: publish to a quorum queue with confirms, consume and ack"""
+    here = Path(__file__).parent
+    packages = {"NODE_PATH": str(here.parent / "examples/node_modules"), "AMQP_URL": target.url()}
+    with subprocess.Popen(
+        ["node", here / "amqplib.cjs"],
+        env=os.environ | packages,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+    ) as node:
+
+        def step() -> int:
+            node.stdin.write(b"\n")
+            return int(node.stdout.readline())
+
+        yield step
+
+
+def celery_calls(target: Target) -> Steps:
+    """Celery: call a task and wait for its result"""
+    app = Celery(broker=target.url(), backend="rpc://", set_as_current=False)
+
+    @app.task(shared=False)
+    def one() -> int:
+        return 1
+
+    with app, start_worker(app, perform_ping_check=False, loglevel="ERROR"):
+        yield lambda: one.delay().get(timeout=30, disable_sync_subtasks=False)
+
+
+def _http(target: Target, also_get: bool) -> Steps:
+    with Link(target) as link:
+        link.declare("q")
+    api = target.api()
+    sent = {"routing_key": "q", "payload": "x" * 256, "payload_encoding": "string"}
+    wanted = {"count": 1, "ackmode": "ack_requeue_false", "encoding": "auto"}
+
+    def step() -> int:
+        path = "exchanges", target.vhost, "amq.default", "publish"
+        routed = api.post(*path, body=sent | {"properties": {}})["routed"]
+        return (
+            len(api.post("queues", target.vhost, "q", "get", body=wanted)) if also_get else routed
+        )
+
+    yield step
+
+
+def http_publish(target: Target) -> Steps:
+    """HTTP: publish"""
+    yield from _http(target, False)
+
+
+def http_get(target: Target) -> Steps:
+    """HTTP: publish, then get"""
+    yield from _http(target, True)
+
+
+CASES = [pika_acked, pika_confirmed, aio_pika_confirmed, amqplib_confirmed, celery_calls]
+CASES += [http_publish, http_get]

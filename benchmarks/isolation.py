@@ -1,0 +1,194 @@
+"""How long a bystander's round trip gets while another client does its worst."""
+
+import multiprocessing
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from itertools import pairwise
+from multiprocessing.connection import Connection as Pipe
+
+from pamqp.commands import Basic, Channel, Exchange, Queue, Tx
+
+from benchmarks.link import PERSISTENT, Link, crowd, disperse, message, method, numbered
+from benchmarks.target import Target
+
+MESSAGES = 5_000_000
+OBJECTS = 100_000
+CONNECTIONS = 15_000
+
+Watch = Callable[[str], AbstractContextManager[None]]
+
+
+def stand_by(target: Target, pipe: Pipe) -> None:
+    """Sends itself a message each millisecond, and reports the round trips when asked."""
+    with Link(target) as link:
+        link.declare("bystander")
+        link.call(Basic.Consume, queue="bystander", no_ack=True)
+        ping, trips = message("bystander"), []
+        while True:
+            started = time.perf_counter()
+            link.send(ping)
+            link.deliveries(1)
+            trips.append(time.perf_counter() - started)
+            if pipe.poll(0.001):
+                pipe.recv()
+                pipe.send(sorted(trips))
+                trips = []
+
+
+@contextmanager
+def watching(pipe: Pipe, name: str) -> Iterator[None]:
+    pipe.send(None)
+    pipe.recv()
+    started = time.perf_counter()
+    yield
+    seconds = time.perf_counter() - started
+    time.sleep(0.2)  # for what the broker does after it has answered
+    pipe.send(None)
+    trips = pipe.recv()
+    p99, worst = trips[len(trips) * 99 // 100], trips[-1]
+    print(f"| {name} | {seconds:.1f} | {p99 * 1000:.1f} | {worst * 1000:.1f} |", flush=True)
+
+
+def backlog(target: Target, link: Link, watch: Watch) -> None:
+    link.declare("q")
+    with watch(f"Flood a queue with {MESSAGES:,} messages"):
+        link.fill("q", MESSAGES)
+    with Link(target) as hoarder:
+        with watch("Take them all without an ack"):
+            hoarder.call(Basic.Consume, queue="q")
+            hoarder.deliveries(MESSAGES)
+        with watch("Requeue them by closing the channel"):
+            hoarder.call(Channel.Close, reply_code=200)
+    with watch("Drain them"):
+        link.call(Basic.Consume, queue="q", no_ack=True)
+        link.deliveries(MESSAGES)
+
+
+def removal(target: Target, link: Link, watch: Watch) -> None:
+    for kind in (Queue.Purge, Queue.Delete):
+        link.declare("q")
+        link.fill("q", MESSAGES, properties=PERSISTENT)
+        with watch(f"{kind.__name__} {MESSAGES:,} persistent messages"):
+            link.call(kind, queue="q")
+
+
+def expiry(target: Target, link: Link, watch: Watch) -> None:
+    link.declare("q", message_ttl=5000)
+    link.repeat(message("q"), MESSAGES)
+    with watch(f"Expire {MESSAGES:,} messages"):
+        link.await_count("q", 0)
+    ttls = random.Random(0).choices(range(1000, 4000), k=10_000)
+    shuffled = b"".join(message("q", properties=b"\x01\x00\x04%d" % ttl) for ttl in ttls)
+    with watch("Expire 1,000,000 messages with TTLs in no order"):
+        link.repeat(shuffled, 100)
+        link.await_count("q", 0)
+
+
+def compaction(target: Target, link: Link, watch: Watch) -> None:
+    link.declare("kept")
+    link.declare("passing")
+    kept, passing = (message(name, 1000, properties=PERSISTENT) for name in ("kept", "passing"))
+    link.repeat(kept + passing * 4, 100_000)
+    with watch("Compact a journal of 500 MB, of which a fifth is live"):
+        link.call(Queue.Delete, queue="passing")
+        time.sleep(3)
+
+
+def commit(target: Target, link: Link, watch: Watch) -> None:
+    link.declare("q")
+    link.call(Tx.Select)
+    with watch("Commit 500,000 persistent messages"):
+        link.repeat(message("q", properties=PERSISTENT), 500_000)
+        link.call(Tx.Commit)
+
+
+def bindings(target: Target, link: Link, watch: Watch) -> None:
+    bind = method(Queue.Bind, queue="q", exchange="x", routing_key="NNNNNNN.*", nowait=True)
+    for kind, names in ((Queue.Delete, {"queue": "q"}), (Exchange.Delete, {"exchange": "x"})):
+        link.declare("q")
+        link.call(Exchange.Declare, exchange="x", exchange_type="topic", durable=True)
+        with watch(f"Make {OBJECTS:,} durable bindings, and delete their {next(iter(names))}"):
+            link.send(b"".join(numbered(bind, range(OBJECTS))))
+            link.call(kind, **names)
+
+
+def queues(target: Target, link: Link, watch: Watch) -> None:
+    declare = method(Queue.Declare, queue="NNNNNNN", exclusive=True)
+    bind = method(Queue.Bind, queue="NNNNNNN", exchange="amq.fanout")
+    with Link(target) as owner:
+        with watch(f"Declare and bind {OBJECTS:,} queues"):
+            owner.ask_all(numbered(declare, range(OBJECTS)) + numbered(bind, range(OBJECTS)))
+        with watch("Fan 10 messages out to them all"):
+            owner.repeat(message("", exchange="amq.fanout"), 10)
+            owner.await_count(f"{OBJECTS - 1:07}", 10)
+        with watch("Keep them for 6 s"):
+            time.sleep(6)
+    with watch("Drop the connection that owns them"):
+        time.sleep(2)
+
+
+def connections(target: Target, link: Link, watch: Watch) -> None:
+    with watch(f"Open {CONNECTIONS:,} connections, 1,000 at once"):
+        links = crowd(target, CONNECTIONS, 1000)
+    with watch("Keep them for 6 s"):
+        time.sleep(6)
+    with watch("Drop them all at once"):
+        disperse(links)
+        time.sleep(1)
+
+
+def chains(target: Target, link: Link, watch: Watch) -> None:
+    link.declare("end")
+    names = [f"x{number}" for number in range(10_000)]
+    link.ask_all(method(Exchange.Declare, exchange=x, exchange_type="headers") for x in names)
+    link.ask_all(method(Exchange.Bind, source=a, destination=b) for a, b in pairwise(names))
+    link.call(Queue.Bind, queue="end", exchange=names[-1])
+    with watch("Route 200 messages through a chain of 10,000 exchanges"):
+        link.repeat(message("", exchange="x0"), 200)
+        link.await_count("end", 200)
+    for name, onward in pairwise([*names[:300], "end"]):
+        link.declare(name, max_length=0, dead_letter_exchange="", dead_letter_routing_key=onward)
+    with watch("Send 10 messages down a chain of 300 dead-letter queues"):
+        link.repeat(message("x0"), 10)
+        link.await_count("end", 210)
+
+
+def wildcards(target: Target, link: Link, watch: Watch) -> None:
+    link.declare("q")
+    chance = random.Random(0)
+    patterns = (".".join(chance.choices("#*a", k=40)) + ".#" for _ in range(1000))
+    link.ask_all(
+        method(Queue.Bind, queue="q", exchange="amq.topic", routing_key=key) for key in patterns
+    )
+    with watch("Match 200 keys of 100 words with 1,000 patterns full of `#`"):
+        link.send(b"".join(message(f"{'a.' * 99}{n}", exchange="amq.topic") for n in range(200)))
+        link.await_count("q", 200)
+
+
+def definitions(target: Target, link: Link, watch: Watch) -> None:
+    shared = {"vhost": target.vhost, "durable": True, "auto_delete": False, "arguments": {}}
+    document = {"queues": [shared | {"name": f"q{number}"} for number in range(OBJECTS // 5)]}
+    with watch(f"Import definitions of {OBJECTS // 5:,} queues"):
+        target.api().post("definitions", body=document)
+
+
+CASES = [backlog, removal, expiry, compaction, commit, bindings, queues, connections]
+CASES += [chains, wildcards, definitions]
+
+
+def run(cases: list, target: Target) -> None:
+    print("| While one client does this | Seconds | Bystander's p99, ms | Worst, ms |")
+    print("|---|--:|--:|--:|")
+    for case in cases:
+        with target.own_vhost() as own, Link(own) as link:
+            ours, theirs = multiprocessing.Pipe()
+            bystander = multiprocessing.Process(target=stand_by, args=(own, theirs), daemon=True)
+            bystander.start()
+            theirs.close()
+            try:
+                case(own, link, partial(watching, ours))
+            finally:
+                bystander.terminate()

@@ -1,0 +1,44 @@
+"""A broker under measurement."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from leveret.client.api import Api
+from leveret.client.endpoints import find_endpoint
+from leveret.client.url import parse_url
+
+PATIENCE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Target:
+    amqp: str
+    http: str
+    amqps: str | None = None
+    vhost: str = ""
+
+    def url(self, tls: bool = False) -> str:
+        return urlsplit(self.amqps if tls else self.amqp)._replace(path=self.vhost).geturl()
+
+    def api(self) -> Api:
+        login = parse_url(self.amqp)
+        endpoint = find_endpoint(url=self.http, user=login.user, password=login.password)
+        return Api(endpoint, PATIENCE_SECONDS)
+
+    def memory(self) -> int:
+        return self.api().get("nodes")[0]["mem_used"]
+
+    @contextmanager
+    def own_vhost(self) -> Iterator["Target"]:
+        """The same broker, in a vhost that is deleted afterwards."""
+        name = f"benchmarks-{secrets.token_hex(4)}"
+        self.api().put("vhosts", name, body={})
+        try:
+            everything = dict.fromkeys(("configure", "write", "read"), ".*")
+            self.api().put("permissions", name, parse_url(self.amqp).user, body=everything)
+            yield replace(self, vhost=name)
+        finally:
+            self.api().delete("vhosts", name)
