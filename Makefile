@@ -1,5 +1,6 @@
 PYTHON ?= python3
-PYTEST_OPTIONS ?= -n 2
+# More workers than cores, since most tests wait for a broker.
+PYTEST_OPTIONS ?= -n 3
 MINUTES ?= 20
 FUZZ_SECONDS ?= 60
 
@@ -13,7 +14,8 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
 
 .PHONY: run test lint lock clean test-compiled test-packaging test-node test-system
-.PHONY: test-browser docker test-docker test-cluster conformance conformance-rabbitmq clients soak fuzz
+.PHONY: test-browser test-rabbitmq test-cluster docker test-docker
+.PHONY: conformance conformance-rabbitmq clients soak fuzz
 
 run: build/run/installed
 	@exec $(RUN)/leveret serve $(OPTIONS)
@@ -46,7 +48,11 @@ test-cluster: build/wheel/built .venv/installed clients
 	$(PYTHON) -m venv build/cluster
 	build/cluster/bin/pip install -q -r requirements-dev.txt
 	build/cluster/bin/pip install -q --no-deps --force-reinstall build/wheel/*.whl
-	CLUSTER_FAULTS=$(FAULTS) build/cluster/bin/pytest $(PYTEST_OPTIONS) -m postgres tests/cluster
+	CLUSTER_FAULTS=$(FAULTS) build/cluster/bin/pytest -n 2 -m postgres tests/cluster
+
+# Needs micromamba to install RabbitMQ, and apt to fetch rabbitmqadmin.
+test-rabbitmq: .venv/installed
+	$(DEV)/pytest -m rabbitmq
 
 # Needs chromium on the PATH.
 test-browser: .venv/installed
@@ -84,7 +90,7 @@ conformance: .venv/installed clients
 
 # Needs Node, and micromamba to install RabbitMQ.
 conformance-rabbitmq: .venv/installed clients
-	$(DEV)/python -m conformance.reference
+	$(DEV)/python -m conformance.reference $(PYTEST_OPTIONS)
 
 lock: .venv/installed
 	$(DEV)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
