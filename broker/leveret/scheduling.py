@@ -88,13 +88,14 @@ class Timers:
 
 @final
 class Scheduler:
-    """Runs turns. Times are milliseconds since the epoch.
+    """Runs turns. Times are in milliseconds.
 
     The host supplies the clock (in seconds), and calls `tick` once the delay that it was last
     given through `request_tick` has passed.
 
-    `now` is the time of messages and queues, which the embedded broker can skip forward.
-    `real_now` is the time of clients and housekeeping. Otherwise the two are the same.
+    `now` is the time of messages and queues. Their deadlines are stored, so it follows `clock`
+    wherever that is set, and the embedded broker can skip it forward. `real_now` is the time of
+    clients and housekeeping. It follows `steady_clock`, which never jumps.
     """
 
     def __init__(
@@ -102,9 +103,11 @@ class Scheduler:
         clock: Callable[[], float],
         request_tick: Callable[[int], None],
         on_error: Callable[[Exception], None],
+        steady_clock: Callable[[], float] | None = None,
     ) -> None:
-        self.real_now: i64 = int(clock() * 1000)
-        self.now: i64 = self.real_now
+        self._steady_clock = steady_clock or clock
+        self.real_now: i64 = int(self._steady_clock() * 1000)
+        self.now: i64 = int(clock() * 1000)
         self.skipped: i64 = 0
         self.is_skipping = False
         self.left_to_skip: i64 = 0
@@ -119,7 +122,7 @@ class Scheduler:
         self._later_turns: deque[Task] = deque()
         self._busy = False
         self._depth: i64 = 0
-        self._tick_due: i64 = NEVER
+        self._tick_due: i64 = NEVER  # on the steady clock
 
     def soon(self, task: Task) -> None:
         """Runs the task at the end of this turn."""
@@ -149,7 +152,10 @@ class Scheduler:
         self.real_timers.remove(task)
 
     def next_due(self) -> i64:
-        return min(self.timers.next_due(), self.real_timers.next_due() + self.skipped)
+        due = self.timers.next_due()
+        if self.real_timers.heap:
+            due = min(due, self.real_timers.next_due() - self.real_now + self.now)
+        return due
 
     def skip(self, milliseconds: i64) -> None:
         """Moves `now` forward, and takes a turn for what falls due."""
@@ -169,8 +175,8 @@ class Scheduler:
         self._depth += 1
         if self._depth == 1:
             self.turns += 1
-            self.real_now = int(self._clock() * 1000)
-            self.now = self.real_now + self.skipped
+            self.now = int(self._clock() * 1000) + self.skipped
+            self.real_now = int(self._steady_clock() * 1000)
             self.budget = TURN_BUDGET
 
     def end_turn(self) -> None:
@@ -185,10 +191,12 @@ class Scheduler:
             self._this_turn = []
             for task in tasks:
                 self._run(task)
-        due = 0 if self._busy else self.next_due()
-        if due < self._tick_due:
-            self._tick_due = due
-            self._request_tick(max(due - self.now, 0))
+        due = self.next_due()
+        if self._busy or due != NEVER:
+            delay = 0 if self._busy else max(due - self.now, 0)
+            if self.real_now + delay < self._tick_due:
+                self._tick_due = self.real_now + delay if delay else 0
+                self._request_tick(delay)
 
     def turn(self, event: Callable[[], None]) -> None:
         self.begin_turn()

@@ -51,6 +51,7 @@ class Peer:
         self.rig = rig
         self.inbox = deque()
         self.heartbeats = 0
+        self.unread = 0  # counts only once it has stopped reading
         self.is_read = True  # by the broker
         self.is_closed = False
         endpoints = Endpoints("127.0.0.1", 50000, "127.0.0.1", 5672)
@@ -69,6 +70,7 @@ class Peer:
     # As a transport.
 
     def write(self, data):
+        self.unread += len(data)
         at = 0
         while at < len(data):
             kind, channel, size = frames.PREFIX.unpack_from(data, at)
@@ -78,6 +80,9 @@ class Peer:
 
     def writelines(self, pieces):
         self.write(b"".join(pieces))
+
+    def get_write_buffer_size(self):
+        return self.unread
 
     def pause_reading(self):
         self.is_read = False
@@ -110,6 +115,7 @@ class Peer:
         self.rig.settle()
 
     def stop_reading(self):
+        self.unread = 0
         self.connection.output.set_congested(True)
 
     def read_again(self):

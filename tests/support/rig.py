@@ -32,6 +32,8 @@ class Rig:
 
     def __init__(self, cache=ROOMY, seed=0, **limits):
         self.now = EPOCH
+        self.on_error = _raise  # given what a task raises
+        self._jumped = 0
         self.disk = SimulatedDisk(seed)
         self.disk.cache_hits = 0.5 if cache else 1.0
         self.disk_is_stalled = False
@@ -42,7 +44,12 @@ class Rig:
 
     def start(self):
         # Half a millisecond keeps rounding from moving the clock.
-        self.scheduler = Scheduler(lambda: (self.now + 0.5) / 1000, lambda delay: None, _raise)
+        self.scheduler = Scheduler(
+            lambda: (self.now + 0.5) / 1000,
+            lambda delay: None,
+            lambda error: self.on_error(error),
+            lambda: (self.now - self._jumped + 0.5) / 1000,
+        )
         self.workers = LateWorkers(self.scheduler, self._seed)
         self.peers = []
         cache = Cache(self.scheduler, **self._cache)
@@ -91,6 +98,13 @@ class Rig:
             self.scheduler.tick()
             self.settle()
         self.now = end
+
+    def set_clock(self, jump):
+        """Sets the date and time forward or back, while no time passes."""
+        self.now += jump
+        self._jumped += jump
+        self.scheduler.tick()
+        self.settle()
 
     @contextmanager
     def stalled_disk(self):

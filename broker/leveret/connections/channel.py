@@ -46,7 +46,7 @@ class Channel:
         self.number = number
         self.ended = False
         self.failed = False  # we have closed it, and wait for the client to agree
-        self.deliveries = Deliveries(client, number, self._on_overdue)
+        self.deliveries = Deliveries(client, number, self.fail)
         self._client = client
         self._on_change = on_change
         self._gate = Gate(client, self._on_wake)
@@ -162,7 +162,8 @@ class Channel:
         on_change = self._on_change
         on_change(self)
 
-    def _on_overdue(self, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
+        """Closes it for a reason that is no method's."""
         self._method = 0
         self._on_error(error)
 
@@ -216,6 +217,7 @@ class Channel:
         """Ends it at once, for when its vhost's store has failed."""
         self.ended = True
         self._gate.forget_waits()
+        self.publisher.discard_unfinished()
         self.deliveries.close()
         for tag in list(self.deliveries.subscriptions):
             self.deliveries.cancel(tag)

@@ -35,6 +35,7 @@ class Client:
         self.scheduler = environment.scheduler
         self.limits = environment.limits
         self.alarms = environment.alarms
+        self.claims = environment.claims
         self.output = output
         self.actor = actor
         self.vhost = actor.vhost
@@ -42,8 +43,9 @@ class Client:
         self.fail = fail  # closes the connection, given the error and the method it was in
         self.exclusive_queues: Owner = {}
         actor.owner = self.exclusive_queues
-        self.connected_at: i64 = environment.scheduler.real_now
+        self.connected_at: i64 = environment.scheduler.now - environment.scheduler.skipped
         self.held_bytes: i64 = 0  # of frames that wait on its channels
+        self.open_claims: i64 = 0
         self.has_published = False
         self.blocked = False
         self.hears_of_cancels = has_capability(properties, "consumer_cancel_notify")

@@ -34,6 +34,7 @@ _CHANNEL_OPEN: Final = 20 << 16 | 10
 _CLOSE: Final = 10 << 16 | 50
 _CLOSE_OK: Final = 10 << 16 | 51
 _MAX_HELD_BYTES: Final = 1 << 20
+_MAX_EARLY_BYTES: Final = frames.MIN_FRAME_MAX  # sent behind a login that is being checked
 _GOODBYE_TICKS: Final = 3 * TICKS_PER_SECOND
 _TICK_WORK: Final = 32  # a heartbeat may have to be written
 
@@ -62,7 +63,7 @@ class Connection(FrameSink):
         self._transport = transport
         self._on_ended = on_ended
         self._read_task = Task(self._read)
-        self.output = Output(transport, self._scheduler, limits.max_output_size, self._read_task)
+        self.output = Output(transport, environment, self._read_task)
         self.handshake = Handshake(environment, self.output, endpoints, self._on_login_checked)
         self._heartbeat = Heartbeat(self.output)
         self._reader = FrameReader(frames.MIN_FRAME_MAX)
@@ -82,8 +83,10 @@ class Connection(FrameSink):
         self.bytes_received += len(data)
         self._unread = self._unread + data if self._unread else data
         self._scheduler.begin_turn()
-        self._read()
-        self._scheduler.end_turn()
+        try:
+            self._read()
+        finally:
+            self._scheduler.end_turn()
 
     def _read(self) -> None:
         try:
@@ -92,7 +95,10 @@ class Connection(FrameSink):
             if self._state != _GREETING and self._wants_frames():
                 data, self._unread = self._unread, b""
                 self._unread = self._reader.feed(data, self)
+            if self.handshake.checking_login and len(self._unread) > _MAX_EARLY_BYTES:
+                raise errors.UnexpectedFrame("too much was sent before connection.tune")
         except Exception as error:
+            self._unread = b""
             self._reader = FrameReader(self._reader.max_payload)
             self.fail(error, self._method)
         pause = not self._wants_frames() or not self._store_keeps_up()
@@ -132,6 +138,7 @@ class Connection(FrameSink):
             logger.info(
                 "Closing %s: it began with %r, not AMQP 0-9-1", self.endpoints.name(), header
             )
+            self._unread = b""
             self.output.buffer().write(PROTOCOL_HEADER)
             self._wind_up(None)
 
@@ -375,4 +382,7 @@ def tick_some(
     while waiting and scheduler.spend(_TICK_WORK):
         connection = waiting.pop()
         if connection in live:
-            connection.tick()
+            try:
+                connection.tick()
+            except Exception as error:
+                connection.fail(error)

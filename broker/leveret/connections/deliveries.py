@@ -96,10 +96,15 @@ class Subscription(Taker):
         if not self.no_ack:
             self.unacked += 1
             deliveries.counted += 1
-        write_deliver(
-            output.buffer(), channel, self._encoded_tag, tag, redelivered, message.address
-        )
-        output.send_content(channel, message)
+        try:
+            write_deliver(
+                output.buffer(), channel, self._encoded_tag, tag, redelivered, message.address
+            )
+            output.send_content(channel, message)
+        except Exception as error:  # this may be a publisher's turn, and is not its fault
+            output.abort()
+            fail = deliveries.client.fail
+            fail(error, 0)
         output.mark_delivery()
 
     def settle(self, page: Page | None, slot: i64, outcome: i64) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, final
 from leveret.access.access import Access
 from leveret.connections.alarms import Alarms
 from leveret.connections.census import Census
+from leveret.connections.claims import Claims
 from leveret.scheduling import Scheduler
 from leveret.vhost.lifecycle import VhostRunner
 
@@ -15,6 +16,7 @@ class Transport(Protocol):
 
     def write(self, data: bytes) -> None: ...
     def writelines(self, list_of_data: Iterable[bytes | memoryview]) -> None: ...
+    def get_write_buffer_size(self) -> int: ...
     def pause_reading(self) -> None: ...
     def resume_reading(self) -> None: ...
     def close(self) -> None: ...
@@ -71,6 +73,7 @@ class Environment:
         self.census = Census(access)
         self.vhosts = vhosts
         self.alarms = Alarms(scheduler)
+        self.claims = Claims(scheduler, self.alarms)
 
     def queues_created_by(self, user: str) -> int:
         running = [runner.vhost for runner in self.vhosts.values() if runner.vhost is not None]

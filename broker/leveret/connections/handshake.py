@@ -74,6 +74,7 @@ class Handshake:
     ) -> None:
         self.checking_login = False
         self.client_properties: Table = {}
+        self._early_properties = b""
         self.mechanism = ""
         self.user = User("")
         self.frame_max = frames.MIN_FRAME_MAX
@@ -110,7 +111,9 @@ class Handshake:
         self._expected = Connection.Open
 
     def hears_refusals(self) -> bool:
-        return has_capability(self.client_properties, "authentication_failure_close")
+        return has_capability(
+            tables.parse_table(self._early_properties), "authentication_failure_close"
+        )
 
     def step(self, method: Frame) -> Actor | None:
         """Returns the user at work, once the client has opened a vhost."""
@@ -126,7 +129,8 @@ class Handshake:
         return None
 
     def _log_in(self, method: Connection.StartOk) -> None:
-        self.client_properties = raw_table(method.client_properties)
+        # Until it has logged in, these stay bytes: a table takes many times the memory.
+        self._early_properties = tables.join_table(raw_table(method.client_properties))
         self.mechanism = method.mechanism
         access, host = self._environment.access, self._endpoints.peer_host
         if method.mechanism == "EXTERNAL" and (certified := self._certified_user()):
@@ -144,8 +148,11 @@ class Handshake:
             refused = f"Login was refused using authentication mechanism {self.mechanism}. {advice}"
             self.on_checked(LoginRefused(refused))
             return
+        if not self._output.is_delivering():  # it has been closed meanwhile
+            return
         limits = self._environment.limits
-        self.user, self._expected = verdict, Connection.TuneOk
+        self.client_properties = tables.parse_table(self._early_properties)
+        self.user, self._expected, self._early_properties = verdict, Connection.TuneOk, b""
         self._output.send(
             0, Connection.Tune(limits.channel_max, limits.frame_max, limits.heartbeat)
         )

@@ -6,9 +6,9 @@ from librt.strings import BytesWriter
 from mypy_extensions import i64
 from pamqp.base import Frame
 
-from leveret.connections.environment import Transport
+from leveret.connections.environment import Environment, Transport
 from leveret.connections.waiting_line import WaitingLine
-from leveret.scheduling import Scheduler, Task
+from leveret.scheduling import Task
 from leveret.storage.message import Message
 from leveret.wire import frames
 from leveret.wire.messages import write_content_header
@@ -19,24 +19,26 @@ _COPY_LIMIT: Final = 16 * 1024  # a larger body is referred to, not copied
 
 @final
 class Output:
-    """Deliveries pause once `limit` bytes wait for the client to read them.
+    """Deliveries pause once `max_output_size` bytes wait for the client to read them.
 
-    Replies cannot pause. When a further `limit` bytes of those are waiting, the output is swamped,
+    Replies cannot pause. When as much again is waiting in those, the output is swamped,
     and the connection stops reading until `on_drained` runs.
     """
 
-    def __init__(self, transport: Transport, scheduler: Scheduler, limit: i64, on_drained: Task):
+    def __init__(self, transport: Transport, environment: Environment, on_drained: Task) -> None:
         self.max_payload: i64 = frames.MIN_FRAME_MAX - frames.OVERHEAD
         self.bytes_sent: i64 = 0
         self.waiting_consumers = WaitingLine()
         self._transport = transport
-        self._scheduler = scheduler
-        self._limit = limit
+        self._scheduler = environment.scheduler
+        self._alarms = environment.alarms
+        self._limit: i64 = environment.limits.max_output_size
         self._on_drained = on_drained
         self._buffer = BytesWriter()
         self._chunks: list[bytes | memoryview] = []
         self._unread: i64 = 0  # in the chunks, and given to the transport since it was last clear
         self._unread_deliveries: i64 = 0
+        self._unread_reported: i64 = 0  # to the alarms
         self._waiting_to_reply: list[Task] = []
         self._congested = False
         self._delivering = True
@@ -76,14 +78,23 @@ class Output:
         self._unread_deliveries = self._unread + len(self._buffer)
 
     def has_room(self) -> bool:
-        return self._delivering and self._unread + len(self._buffer) < self._limit
+        has_room = self._delivering and self._unread + len(self._buffer) < self._limit
+        return has_room and not self._is_choked()
+
+    def _is_choked(self) -> bool:
+        if self._alarms.choked:
+            self._alarms.when_unchoked(self._flush_task)
+        return self._alarms.choked
+
+    def unread(self) -> int:
+        return self._transport.get_write_buffer_size() if self._congested else 0
 
     def is_swamped(self) -> bool:
         return self._unread + len(self._buffer) - self._unread_deliveries > self._limit
 
     def takes_replies(self, waiter: Task) -> bool:
         """Whether more may be written. If not, the waiter runs once the client has read."""
-        if self._delivering and self.is_swamped():
+        if self._delivering and (self.is_swamped() or self._is_choked()):
             self._waiting_to_reply.append(waiter)
             return False
         return True
@@ -101,9 +112,24 @@ class Output:
         self._wake_repliers()
 
     def flush(self) -> None:
+        try:
+            if len(self._buffer):
+                self._write()
+        except Exception:
+            self.abort()  # frames are missing from its stream
+            raise
+        if self._congested:
+            self._report_unread()
+        else:
+            self._drained()
+
+    def _report_unread(self) -> None:
+        if self._unread != self._unread_reported:
+            self._alarms.note_unread(self._unread - self._unread_reported)
+            self._unread_reported = self._unread
+
+    def _write(self) -> None:
         data, chunks = self._buffer.getvalue(), self._chunks
-        if not data:
-            return
         if len(data) > 512:
             self._buffer = BytesWriter()  # an idle connection holds no large buffer
         else:
@@ -117,8 +143,6 @@ class Output:
                 self._transport.writelines([*chunks, data])
         elif self._open:
             self._transport.write(data)
-        if not self._congested:
-            self._drained()
 
     def set_congested(self, congested: bool) -> None:
         """Follows the transport's own buffer."""
@@ -130,6 +154,7 @@ class Output:
         if self._unread > self._limit:
             self._scheduler.later(self._on_drained)
         self._unread = self._unread_deliveries = 0
+        self._report_unread()
         self._wake_repliers()
         self.waiting_consumers.wake_all()
 
@@ -138,6 +163,10 @@ class Output:
         if self._open:
             self._transport.close()
         self.detach()
+
+    def abort(self) -> None:
+        self._open = self._delivering = False
+        self._transport.abort()
 
     def detach(self) -> None:
         """Anything written from now on goes nowhere."""

@@ -5,6 +5,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from leveret.connections.claims import Claim
 from leveret.connections.client import Client
 from leveret.connections.confirms import Confirms
 from leveret.connections.gate import Gate
@@ -23,6 +24,7 @@ from leveret.wire.properties import REPLY_TO, Properties
 
 _REPLY_QUEUE: Final = REPLY_QUEUE.encode()
 _VIEW_FROM: Final = 16 * 1024  # a larger piece of a body is copied only when all are joined
+_SMALL: Final = 8 * 1024  # a channel may keep this much of a message without a claim
 _NO_PROPERTIES: Final = Properties(b"\0\0")
 
 
@@ -33,6 +35,7 @@ class Publisher:
         self.confirms: Confirms | None = None
         self.transaction: Transaction | None = None
         self.reply_queue: Queue | None = None
+        self.intake: i64 = 0  # bytes that have gone into half-sent messages and transactions
         self._client = client
         self._channel = channel
         self._traffic = traffic
@@ -42,6 +45,7 @@ class Publisher:
         self._address = b""
         self._mandatory = False
         self._properties = _NO_PROPERTIES
+        self._claim: Claim | None = None
         self._missing: i64 = 0
         self._pieces: list[bytes | memoryview] = []
 
@@ -66,6 +70,31 @@ class Publisher:
         self.expected = frames.BODY
         if not size:
             self._complete(b"")
+        elif size + len(raw) > _SMALL:
+            self._claim_room(size + len(raw))
+
+    def _claim_room(self, size: i64) -> None:
+        client = self._client
+        claim = self._claim = client.claims.make(size, self._gate.task)
+        client.open_claims += 1
+        if claim.granted:
+            return
+        if client.open_claims > 1:
+            # To wait would stop the socket being read, and with it the rest of the other message.
+            raise PreconditionFailed(
+                "no memory for another half-sent message; finish one before beginning the next"
+            )
+        self._gate.wait(claim.is_granted, None)
+
+    def claimed(self) -> i64:
+        claim = self._claim
+        return claim.size if claim is not None and claim.granted else 0
+
+    def _release_claim(self) -> None:
+        claim, self._claim = self._claim, None
+        if claim is not None:
+            self._client.open_claims -= 1
+            self._client.claims.release(claim)
 
     def on_body(self, data: bytes, start: i64, end: i64) -> None:
         self._missing -= end - start
@@ -74,16 +103,28 @@ class Publisher:
             return
         if self._missing < 0:
             raise UnexpectedFrame("content body is longer than its header said")
-        if end > start:
-            small = end - start < _VIEW_FROM
-            self._pieces.append(data[start:end] if small else memoryview(data)[start:end])
+        self._keep_piece(data, start, end)
         if not self._missing:
             body, self._pieces = b"".join(self._pieces), []
             self._complete(body)
 
+    def _keep_piece(self, data: bytes, start: i64, end: i64) -> None:
+        pieces, size = self._pieces, end - start
+        self.intake += size
+        if size >= _VIEW_FROM and 4 * size >= len(data):  # a view keeps all of the data alive
+            pieces.append(memoryview(data)[start:end])
+        elif pieces and len(pieces[-1]) < frames.CRUMB:
+            pieces[-1] = bytes(pieces[-1]) + data[start:end]
+        elif size:
+            pieces.append(data[start:end])
+
     def _complete(self, body: bytes) -> None:
         self.expected = frames.METHOD
         client, properties = self._client, self._properties
+        if self._claim is not None:
+            self._release_claim()
+        if len(properties.raw) > _SMALL:
+            self._properties = _NO_PROPERTIES
         if properties.has(REPLY_TO) and properties.text(REPLY_TO) == _REPLY_QUEUE:
             properties = self._with_reply_address(properties)
         message = self._route.make_message(self._address, properties, body)
@@ -91,6 +132,7 @@ class Publisher:
         client.has_published = True
         client.scheduler.spend(len(queues))
         if self.transaction is not None:
+            self.intake += message.size()
             self.transaction.publish(Publication(queues, message, properties, self._mandatory))
             return
         if len(queues) > QUEUES_PER_TURN:
@@ -134,7 +176,8 @@ class Publisher:
         return publishing.enqueue(self._client.vhost, queues, message, properties, returned)
 
     def discard_unfinished(self) -> None:
-        self.expected, self._pieces = frames.METHOD, []
+        self.expected, self._pieces, self._properties = frames.METHOD, [], _NO_PROPERTIES
+        self._release_claim()
 
 
 def _is_reply(message: Message) -> bool:

@@ -38,13 +38,13 @@ class Transaction:
         self.settlements: list[tuple[Delivery, int]] = []
         self.publishing_work: i64 = 0
         self._max_size = max_size
-        self._size: i64 = 0
+        self.size: i64 = 0
 
     def publish(self, publication: Publication) -> None:
-        self._size += publication.message.size() + _OVERHEAD
+        self.size += publication.message.size() + _OVERHEAD
         if not self.publications or self.publications[-1].queues is not publication.queues:
-            self._size += _BYTES_PER_DESTINATION * len(publication.queues)
-        if self._size > self._max_size:
+            self.size += _BYTES_PER_DESTINATION * len(publication.queues)
+        if self.size > self._max_size:
             raise PreconditionFailed(
                 f"transaction is larger than configured max size {self._max_size}; commit sooner"
             )
@@ -59,7 +59,7 @@ class Transaction:
 
     def restart(self) -> None:
         self.publications, self.settlements = [], []
-        self._size = self.publishing_work = 0
+        self.size = self.publishing_work = 0
 
 
 @final

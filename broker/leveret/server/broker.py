@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from leveret.access.access import Access
 from leveret.connections.connection import tick_some
 from leveret.connections.environment import Environment
 from leveret.connections.heartbeat import TICKS_PER_SECOND
+from leveret.connections.shedding import Shedder
 from leveret.management.node import Listener, Node
 from leveret.scheduling import Task
 from leveret.server import first_start
@@ -27,6 +29,8 @@ from leveret.server.workers import ThreadWorkers
 from leveret.storage.data_folder import DataFolder
 from leveret.storage.disk import NO_DESCRIPTORS
 from leveret.wire.errors import ConnectionForced
+
+logger = logging.getLogger(__name__)
 
 _DISK_THREADS = 4
 _GOODBYE_SECONDS = 1  # how long clients get to answer a close when the broker stops
@@ -47,6 +51,8 @@ class Broker:
         self._workers = ThreadWorkers(self.scheduler, _DISK_THREADS)
         access = Access(self.scheduler, self._workers, settings.guest_networks)
         self.environment = Environment(self.scheduler, settings.limits(), access, {})
+        self._shedder = Shedder(self.environment)
+        self._check_problem = ""
         self._descriptors = Descriptors(self.environment.vhosts)
         self._acceptor = Acceptor(self._descriptors, settings.handshake_timeout)
         self.sockets: dict[str, list[socket.socket]] = {}
@@ -133,20 +139,27 @@ class Broker:
             due = time.monotonic() + 1 / TICKS_PER_SECOND
             await asyncio.sleep(1 / TICKS_PER_SECOND)
             self.node.loop_lag = max(time.monotonic() - due, 0)
-            self.scheduler.turn(self._check_resources)
+            self.scheduler.turn(self._watch)
             live = self.node.connections
             waiting = list(live)
             while waiting:
                 self.scheduler.turn(partial(tick_some, waiting, live, self.scheduler))
                 await asyncio.sleep(0)
 
+    def _watch(self) -> None:
+        self._driver.report_clock_jump()
+        self._check_resources()
+        self._shedder.tick(self.node.connections)
+
     def _check_resources(self) -> None:
         try:
             self.resources.check()
-        except OSError as error:  # measuring memory opens a file
-            if error.errno not in NO_DESCRIPTORS:
-                raise
-            self._descriptors.note_shortage()
+        except OSError as error:
+            if error.errno in NO_DESCRIPTORS:  # measuring memory opens a file
+                self._descriptors.note_shortage()
+            elif str(error) != self._check_problem:
+                self._check_problem = str(error)
+                logger.error("Cannot measure memory and disk space: %s", error)
         for runner in self.node.vhosts.runners.values():
             if runner.store is not None:
                 runner.store.space = self.resources.space

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from leveret.connections.alarms import Alarms
+from leveret.connections.alarms import LEAST_ALLOWANCE, Alarms
 from leveret.server.settings import MIB, Settings
 from leveret.storage.compaction import Space
 from leveret.storage.data_folder import DataFolder
@@ -16,6 +16,7 @@ from leveret.storage.data_folder import DataFolder
 logger = logging.getLogger(__name__)
 
 _MEMORY_SHARE = 0.6
+_ALLOWANCES_PER_LIMIT = 4
 _RESERVED_SEGMENTS = 8  # for batches on their way, spilled bodies, an index and compaction
 _AMPLIFICATION = 8  # a byte from a publisher may take this many, once it is indexed and routed
 _LIFT_MARGIN = 0.05  # keeps an alarm from flapping
@@ -65,6 +66,7 @@ class ResourceMonitor:
         self._folder = folder
         self._alarms = alarms
         self._process = psutil.Process()
+        alarms.allowance = max(self.memory_limit // _ALLOWANCES_PER_LIMIT, LEAST_ALLOWANCE)
 
     def check(self) -> None:
         alarms, folder = self._alarms, self._folder

@@ -2,7 +2,6 @@
 
 import asyncio
 from functools import partial
-from itertools import chain
 
 from leveret.management import browsing
 from leveret.management.operator import Operator
@@ -20,9 +19,6 @@ async def start(settings: Settings, skipped: int) -> Broker:
 
 
 async def stop(broker: Broker) -> None:
-    # asyncio takes a few rounds to accept a connection, and leaks it if the server closes in them.
-    for listener in chain.from_iterable(broker.sockets.values()):
-        asyncio.get_running_loop().remove_reader(listener.fileno())
     await catch_up(broker)
     await broker.stop()
 

@@ -19,6 +19,7 @@ FRAME_END: Final = 0xCE
 PREFIX_SIZE: Final = 7  # type, channel and payload size
 OVERHEAD: Final = 8
 MIN_FRAME_MAX: Final = 4096
+CRUMB: Final = 1024  # smaller pieces are joined as they come, since each costs an object
 HEARTBEAT_FRAME: Final = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 
 
@@ -55,7 +56,10 @@ class FrameReader:
         at: i64 = 0
         while self._missing:
             piece = data[at : at + self._missing]
-            self._pieces.append(piece)
+            if len(self._pieces[-1]) + len(piece) < CRUMB:
+                self._pieces[-1] += piece
+            else:
+                self._pieces.append(piece)
             self._missing -= len(piece)
             at += len(piece)
             if self._missing:

@@ -19,6 +19,7 @@ from leveret.management.http import (
 )
 from leveret.management.http.calls import LARGEST_BODY, explain_errors
 from leveret.management.http.logins import DOOR, NODE
+from leveret.management.http.porter import READ_SIZE, Porter, tell_porter
 from leveret.management.http.relaying import relay
 from leveret.management.node import Node
 from leveret.wire.errors import InternalError
@@ -39,6 +40,8 @@ _PROBES = ("/healthz", "/readyz", "/metrics")
 
 class Site:
     def __init__(self, node: Node) -> None:
+        self._patience = node.environment.limits.handshake_timeout
+        self._scratch = memoryview(bytearray(READ_SIZE))
         self._runners = {
             door: web.AppRunner(
                 _application(node, door),
@@ -47,6 +50,7 @@ class Site:
                 auto_decompress=False,
                 handler_cancellation=True,
                 keepalive_timeout=_IDLE_SECONDS,
+                read_bufsize=READ_SIZE,
                 shutdown_timeout=0.1,
             )
             for door in ("api", "owner", "metrics", *(["peer"] if node.peers else []))
@@ -61,12 +65,15 @@ class Site:
         assert server is not None
         return server()
 
+    def make_public_protocol(self, door: str) -> asyncio.BaseProtocol:
+        return Porter(self.make_protocol(door), self._scratch, self._patience)
+
     async def close(self) -> None:
         await asyncio.gather(*(runner.cleanup() for runner in self._runners.values()))
 
 
 def _application(node: Node, door: str) -> web.Application:
-    middlewares = [explain_errors, _only_probes_until_recovered, relay]
+    middlewares = [tell_porter, explain_errors, _only_probes_until_recovered, relay]
     app = web.Application(middlewares=middlewares, client_max_size=LARGEST_BODY)
     app[NODE], app[DOOR] = node, door
     app.on_response_prepare.append(_add_headers)

@@ -1,0 +1,88 @@
+"""Takes connections from listening sockets.
+
+An asyncio server shows a connection only after its TLS handshake, which is too late to refuse it
+for want of descriptors.
+"""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from ssl import SSLContext
+from typing import NamedTuple
+
+from leveret.server.descriptors import Descriptors
+
+logger = logging.getLogger(__name__)
+
+_ACCEPTS_PER_ROUND = 32  # so that a storm of new clients does not hold up those already here
+_PAUSE_SECONDS = 0.1
+
+
+class Service(NamedTuple):
+    make_protocol: Callable[[], asyncio.BaseProtocol]
+    tls: SSLContext | None = None
+    prepare: Callable[[], Awaitable[object]] | None = None  # awaited before each `make_protocol`
+
+
+class Acceptor:
+    def __init__(self, descriptors: Descriptors, handshake_timeout: float) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._descriptors = descriptors
+        self._handshake_timeout = handshake_timeout
+        self._services: dict[socket.socket, Service] = {}
+        self._arriving: set[asyncio.Task[None]] = set()
+
+    def serve(self, listener: socket.socket, service: Service) -> None:
+        listener.setblocking(False)
+        self._services[listener] = service
+        self._listen(listener)
+
+    def _listen(self, listener: socket.socket) -> None:
+        if listener in self._services:
+            self._loop.add_reader(listener.fileno(), self._accept, listener)
+
+    def _accept(self, listener: socket.socket) -> None:
+        for _ in range(_ACCEPTS_PER_ROUND):
+            try:
+                client = listener.accept()[0]
+            except (BlockingIOError, ConnectionError):
+                return
+            except OSError:  # it stays readable, and its clients wait in its backlog
+                self._descriptors.note_shortage()
+                self._loop.remove_reader(listener.fileno())
+                self._loop.call_later(_PAUSE_SECONDS, self._listen, listener)
+                return
+            if self._descriptors.can_spare(client.fileno()):
+                task = self._loop.create_task(self._welcome(client, self._services[listener]))
+                self._arriving.add(task)
+                task.add_done_callback(self._arriving.discard)
+            else:
+                client.close()
+                self._descriptors.note_shortage()
+
+    async def _welcome(self, client: socket.socket, service: Service) -> None:
+        try:
+            if service.prepare is not None:
+                await service.prepare()
+        except BaseException:
+            client.close()
+            raise
+        try:
+            await self._loop.connect_accepted_socket(
+                service.make_protocol,
+                client,
+                ssl=service.tls,
+                ssl_handshake_timeout=self._handshake_timeout if service.tls else None,
+            )
+        except OSError as error:
+            logger.debug("A connection ended before its TLS handshake did: %r", error)
+
+    async def close(self) -> None:
+        """The listeners stay open."""
+        while self._services:
+            self._loop.remove_reader(self._services.popitem()[0].fileno())
+        await asyncio.sleep(0)  # a task that is cancelled before it starts would leak its socket
+        for task in self._arriving:
+            task.cancel()
+        await asyncio.gather(*self._arriving, return_exceptions=True)
