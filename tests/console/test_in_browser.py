@@ -215,3 +215,29 @@ def test_an_address_of_rabbitmq_leads_to_its_page_on_a_phone(tab, channel):
 
     tab.get_by_label("Log out").click()
     expect(tab.get_by_label("Password")).to_be_visible()
+
+
+def test_forms_for_editing_start_from_what_is_there(tab, api):
+    api.put("users/ann", {"password": "secret", "tags": "management,custom"})
+    api.put("permissions/%2F/ann", {"configure": "", "write": "^w", "read": "^r"})
+    api.put("policies/%2F/short", {"pattern": "^a", "definition": {"max-length": 5}})
+    log_in(tab, "/user?name=ann")
+    dialog = tab.get_by_role("dialog")
+
+    press(tab.locator("#heading"), "Edit")
+    dialog.get_by_label("monitoring").check()
+    press(dialog, "Save")
+    press(tab.locator("#permissions"), "Edit")
+    dialog.get_by_label("Read").fill("^new")
+    press(dialog, "Save")
+    follow(tab, "Policies")
+    press(tab, "Edit")
+    dialog.get_by_label("Priority").fill("3")
+    press(dialog, "Save")
+    expect(tab.locator("#toasts")).to_have_text("Saved policy short")
+
+    tags = api.as_user("ann", "secret").get("whoami")["tags"]
+    assert tags == ["management", "monitoring", "custom"]
+    permission, policy = api.get("permissions/%2F/ann"), api.get("policies/%2F/short")
+    assert [permission[each] for each in ("configure", "write", "read")] == ["", "^w", "^new"]
+    assert (policy["priority"], policy["definition"]) == (3, {"max-length": 5})

@@ -202,3 +202,21 @@ VALUES = st.recursive(
 @given(st.dictionaries(st.text(), VALUES))
 def test_a_table_survives_being_edited(table):
     assert parse_pairs(format_pairs(table).replace("\n", " \r\n")) == table
+
+
+def test_publishing_to_nowhere_says_why(guest):
+    done = guest.do("publish", {"routing_key": "k"}, vhost="/", name="amq.direct")
+    assert done["caveats"] == ["Exchange 'amq.direct' has no bindings."]
+
+
+def test_delayed_messages_are_browsed_and_deleted(guest, broker):
+    later = {"vhost": "/", "name": "later"}
+    kind = {"type": "x-delayed-message", "arguments": "x-delayed-type = direct"}
+    guest.do("declare-exchange", later | kind)
+    guest.do("publish", {"payload": "wake up", "headers": "x-delay = 3600000"}, **later)
+    assert "wake up" in guest.words("messages", delayed=1, **later)
+
+    guest.do("delete-messages", {"all": "1"}, delayed=1, **later)
+    assert broker.delayed_messages("later") == []
+    guest.do("delete-exchange", **later)
+    assert "later" not in guest.words("exchanges")

@@ -106,7 +106,13 @@ async def get(operator: Operator, vhost: str, name: str, form: GetForm) -> list[
     return await paced_map(view, fetch.fetched)
 
 
-def explain_route(operator: Operator, vhost_name: str, exchange: str, form: RouteForm) -> Row:
+def explain_route(
+    operator: Operator,
+    vhost_name: str,
+    exchange: str,
+    form: RouteForm,
+    most_steps: int | None = None,
+) -> Row:
     vhost = operator.vhost(vhost_name)
     start, properties = vhost.exchange(exchange_name(exchange)), form.parsed_properties()
     blind_keys = notes.write(properties.header(b"BCC"), False)
@@ -122,6 +128,6 @@ def explain_route(operator: Operator, vhost_name: str, exchange: str, form: Rout
             "via": hop.via,
             "bindings": [binding_view(vhost.name, binding) for binding in hop.bindings],
         }
-        for hop in hops
+        for hop in hops[:most_steps]
     ]
     return {"routed": bool(queues), "queues": queues, "steps": steps, "remarks": remarks}

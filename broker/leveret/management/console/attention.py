@@ -22,7 +22,7 @@ from leveret.wire.errors import ChannelError
 
 _MOST_OF_A_KIND = 3
 _MOST_PEEKS = 8
-_RECENT_SECONDS = 600
+_RECENT_SECONDS = 120
 _LONG_HOLD_MS = 60_000  # or a tenth of the consumer's time-out, if that is less
 _FULLEST_CHANNELS = link("channels", sort="-messages_unacknowledged")
 _DROPPED = COUNTERS.index("unroutable_dropped")

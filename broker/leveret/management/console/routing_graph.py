@@ -47,7 +47,7 @@ def _worth_showing(vhost: VirtualHost) -> list[Place]:
 
 def graph_of(vhost: VirtualHost, focus: Place | None, steps: list[dict[str, Any]]) -> Graph:
     """`steps` are those of an explained route. They light up, and are the last to be left out."""
-    route = [arrow for step in steps[:MOST_SHOWN] for arrow in _arrows_of_step(vhost, step)]
+    route = [arrow for step in steps for arrow in _arrows_of_step(vhost, step)]
     wanted = _worth_showing(vhost) if focus is None else _neighbourhood(vhost, focus)
     on_route = [place for arrow in route for place in arrow[:2]]
     places = list(dict.fromkeys([*([focus] if focus else []), *on_route, *wanted]))[:MOST_SHOWN]

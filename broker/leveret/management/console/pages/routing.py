@@ -7,7 +7,7 @@ from leveret.connections.deliveries import Subscription
 from leveret.management import messages, topology
 from leveret.management.console import routing_graph, routing_layout
 from leveret.management.console.fields import FieldError, Fields, blaming
-from leveret.management.console.routing_graph import Place
+from leveret.management.console.routing_graph import MOST_SHOWN, Place
 from leveret.management.console.visits import Context, Section, Visit
 from leveret.management.messages import RouteForm
 from leveret.management.topology import DEFAULT_EXCHANGE
@@ -83,7 +83,7 @@ def _trial(visit: Visit, vhost: VirtualHost, start: str) -> dict[str, Any] | Non
     with blaming("headers"):
         form.parsed_properties()
     with blaming("key"):
-        return messages.explain_route(visit.operator, vhost.name, start, form)
+        return messages.explain_route(visit.operator, vhost.name, start, form, MOST_SHOWN)
 
 
 def _sole_consumer(queue: Queue) -> Subscription | None:
