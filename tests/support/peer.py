@@ -51,6 +51,7 @@ class Peer:
         self.rig = rig
         self.inbox = deque()
         self.heartbeats = 0
+        self.ignored_frames = ()
         self.unread = 0  # counts only once it has stopped reading
         self.is_read = True  # by the broker
         self.is_closed = False
@@ -76,7 +77,8 @@ class Peer:
             kind, channel, size = frames.PREFIX.unpack_from(data, at)
             at += size + frames.OVERHEAD
             assert data[at - 1 : at] == frames.END
-            self._on_frame(frames.Frame(kind, channel, data[at - 1 - size : at - 1]))
+            if kind not in self.ignored_frames:
+                self._on_frame(frames.Frame(kind, channel, data[at - 1 - size : at - 1]))
 
     def writelines(self, pieces):
         self.write(b"".join(pieces))

@@ -24,7 +24,7 @@ class Porter(asyncio.BufferedProtocol):
         self._patience = patience
         self._body: StreamReader | None = None  # of the latest request
         self._waiting = 0  # bytes that came behind it
-        self._tail = b""
+        self._tail = self._undecided = b""
         self._has_whole_head = False
         self.is_serving = False
 
@@ -37,18 +37,29 @@ class Porter(asyncio.BufferedProtocol):
         self._timer.cancel()
         self._body, self._waiting, self._tail = body, 0, b""
         self.is_serving, self._has_whole_head = True, False
+        if self._undecided:
+            data, self._undecided = self._undecided, b""
+            self._transport.resume_reading()
+            self._pass_on(data)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._scratch
 
     def buffer_updated(self, nbytes: int) -> None:
         data = bytes(self._scratch[:nbytes])
+        if self._has_whole_head and not self.is_serving:
+            # Only its handler, which is about to start, can tell whether this is its body.
+            self._undecided += data
+            self._transport.pause_reading()
+        else:
+            self._pass_on(data)
+
+    def _pass_on(self, data: bytes) -> None:
         if self._body is None or self._body.is_eof():
-            self._waiting += nbytes
+            self._waiting += len(data)
             self._has_whole_head = self._has_whole_head or _END_OF_HEAD in self._tail + data
             self._tail = (self._tail + data[-3:])[-3:]
-        # What follows a whole head is a body, whose handler is about to start.
-        if self._waiting <= _LARGEST_HEAD or (self._has_whole_head and not self.is_serving):
+        if self._waiting <= _LARGEST_HEAD:
             self._server.data_received(data)
         elif not self._transport.is_closing():
             if not self.is_serving:
