@@ -102,7 +102,8 @@ def commit(target: Target, link: Link, watch: Watch) -> None:
     link.call(Tx.Select)
     with watch("Commit 500,000 persistent messages"):
         link.repeat(message("q", properties=PERSISTENT), 500_000)
-        link.call(Tx.Commit)
+        link.send(method(Tx.Commit))
+        link.await_count("q", 500_000)
 
 
 def bindings(target: Target, link: Link, watch: Watch) -> None:

@@ -241,11 +241,16 @@ class Job:
     a loop.
     """
 
-    def __init__(self, scheduler: Scheduler, steps: Callable[[Task], Steps]) -> None:
+    def __init__(
+        self, scheduler: Scheduler, steps: Callable[[Task], Steps], at_once: bool = True
+    ) -> None:
         self._scheduler = scheduler
         self.task = Task(self._advance)
         self._steps = steps(self.task)
-        scheduler.soon(self.task)
+        if at_once:
+            scheduler.soon(self.task)
+        else:
+            scheduler.later(self.task)
 
     def abandon(self) -> None:
         self._steps = iter(())

@@ -133,6 +133,21 @@ def test_a_publisher_is_not_read_while_the_disk_is_behind(rig, peer):
     assert peer.is_read
 
 
+def test_a_light_publisher_is_still_read_while_another_has_put_the_disk_behind(rig, peer):
+    peer.queue("q")
+    light = rig.connect()
+
+    with rig.stalled_disk():
+        for _ in range(8):
+            peer.publish("q", "x" * 100_000)
+        light.publish("q", "x" * 1000)
+        assert light.is_read
+        light.fill("q", ["x" * 1000] * 100)
+        assert not light.is_read
+
+    assert light.is_read
+
+
 @pytest.mark.parametrize(
     ("close", "channel"), [(CLOSE, 1), (Connection.Close(200, "", 0, 0), 0)], ids=str
 )

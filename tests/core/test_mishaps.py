@@ -123,11 +123,10 @@ def test_a_bug_costs_only_its_connection_and_is_logged_once(rig, peer, caplog, b
 
 
 def test_a_bug_that_escapes_a_read_still_ends_the_turn(rig, peer):
-    victim = rig.dial()
+    victim = rig.connect()
     victim.pause_reading = fail
-    victim.put(frames.PROTOCOL_HEADER)
 
     with pytest.raises(ZeroDivisionError):  # for the event loop, which logs it and hangs up
-        victim.send(Connection.StartOk({}, "PLAIN", "\0guest\0wrong", "en"), 0)
+        victim.send(Connection.Close(200, "", 0, 0), 0)
 
     assert peer.count(peer.queue("jobs", holding=["a"])) == 1

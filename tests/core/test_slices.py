@@ -8,7 +8,7 @@ import pytest
 from pika.spec import Basic, Channel, Exchange, Queue, Tx
 
 from conformance.support.fields import Field, nested_table
-from conformance.support.frames import method_frame
+from conformance.support.frames import PROTOCOL_HEADER, method_frame
 from leveret.connections.connection import tick_some
 from leveret.scheduling import TURN_BUDGET
 from tests.support.peer import bodies, publication
@@ -198,6 +198,24 @@ def test_connections_are_ticked_in_slices_unless_they_have_ended(rig):
 
     assert min(turns_per_tick) > 1
     assert [peer.is_closed for peer in (ended, *peers)] == [False] + [True] * len(peers)
+
+
+def test_a_crowd_comes_and_goes_in_slices(rig):
+    crowd = [rig.dial() for _ in range(200)]
+
+    for peer in crowd:
+        peer.connection.receive(PROTOCOL_HEADER)
+    rig.scheduler.tick()
+    assert 0 < sum(bool(peer.inbox) for peer in crowd) < len(crowd)
+    rig.settle()
+    assert all(peer.heard() == ["Connection.Start"] for peer in crowd)
+
+    for peer in crowd:
+        rig.scheduler.turn(peer.connection.on_socket_closed)
+    rig.scheduler.tick()
+    assert 0 < sum(peer.connection.has_let_go() for peer in crowd) < len(crowd)
+    rig.settle()
+    assert all(peer.connection.has_let_go() for peer in crowd)
 
 
 def test_a_backlog_with_ttls_in_no_order_is_not_read_for_each_of_them():

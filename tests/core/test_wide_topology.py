@@ -129,7 +129,7 @@ def test_a_commit_to_many_queues_is_sliced_but_stored_whole(rig, peer):
 def test_keys_that_are_slow_to_match_are_read_in_slices(rig, peer):
     peer.queue("q")
     for number in range(20):
-        peer.bind("q", "amq.topic", "a." * number + "#.a." * 50 + "#")
+        peer.bind("q", "amq.topic", "a." * number + "#." + "a." * 50 + "*")
     keys = ["a." * 120 + f"{number}" for number in range(20)]
 
     peer.connection.receive(b"".join(publication(key, exchange="amq.topic") for key in keys))

@@ -34,8 +34,11 @@ _CHANNEL_OPEN: Final = 20 << 16 | 10
 _CLOSE: Final = 10 << 16 | 50
 _CLOSE_OK: Final = 10 << 16 | 51
 _MAX_HELD_BYTES: Final = 1 << 20
+_TRICKLE_BYTES: Final = 64 << 10  # one who sends less is not what put the disk behind
 _MAX_EARLY_BYTES: Final = frames.MIN_FRAME_MAX  # sent behind a login that is being checked
 _GOODBYE_TICKS: Final = 3 * TICKS_PER_SECOND
+# Thousands may come or go at once. They take later turns, behind the clients that are here.
+_LIFECYCLE_WORK: Final = 128
 _TICK_WORK: Final = 32  # a heartbeat may have to be written
 
 
@@ -58,6 +61,7 @@ class Connection(FrameSink):
         self.divert: Callable[[str], bool] | None = None
         self.bytes_received: i64 = 0
         self._bytes_noted: i64 = 0
+        self._bytes_when_clear: i64 = 0  # received by the time that its store last had room
         self._environment = environment
         self._scheduler = environment.scheduler
         self._transport = transport
@@ -84,11 +88,16 @@ class Connection(FrameSink):
         self._unread = self._unread + data if self._unread else data
         self._scheduler.begin_turn()
         try:
-            self._read()
+            if self._state < _RUNNING and len(self._unread) <= _MAX_EARLY_BYTES:
+                self._scheduler.later(self._read_task)
+            else:
+                self._read()
         finally:
             self._scheduler.end_turn()
 
     def _read(self) -> None:
+        if self._state < _RUNNING:
+            self._scheduler.spend(_LIFECYCLE_WORK)
         try:
             if self._state == _GREETING:
                 self._greet()
@@ -127,7 +136,9 @@ class Connection(FrameSink):
         self._environment.alarms.note_intake(self.bytes_received - self._bytes_noted)
         self._bytes_noted = self.bytes_received
         client.has_published = not client.vhost.store.has_room(self._read_task)
-        return not client.has_published
+        if not client.has_published:
+            self._bytes_when_clear = self.bytes_received
+        return self.bytes_received - self._bytes_when_clear < _TRICKLE_BYTES
 
     def _greet(self) -> None:
         header = self._unread[: len(PROTOCOL_HEADER)]
@@ -343,9 +354,12 @@ class Connection(FrameSink):
         if self._state <= _RUNNING:
             self._state, self._goodbye, self._latest = _WINDING_UP, goodbye, None
             self.output.stop_deliveries()
-            self._winding_up = Job(self._scheduler, self._release_everything)
+            self._winding_up = Job(
+                self._scheduler, self._release_everything, not self._socket_closed
+            )
 
     def _release_everything(self, task: Task) -> Steps:
+        self._scheduler.spend(_LIFECYCLE_WORK)
         for channel in list(self.channels.values()):
             channel.finish()
         while self.channels:

@@ -10,23 +10,30 @@ from leveret.wire.properties import Properties
 
 @final
 class Node:
-    def __init__(self, repeats: bool) -> None:
+    def __init__(self, repeats: bool, hash_above: "Node | None") -> None:
         self.repeats = repeats  # it stands for a `#`
+        self.hash_above = hash_above  # the nearest on the way from the root
         self.literals: dict[bytes, Node] = {}
         self.star: Node | None = None
         self.hash: Node | None = None
         self.bucket: Bucket | None = None
+        self.patterns: i64 = 0  # that pass through it or end at it
+        self.endings: i64 = 0
         self.step: i64 = 0  # the last step of a walk that reached it
+        self.pending: i64 = (
+            0  # patterns that go on, and have not got to their next `#` in this walk
+        )
 
     def child(self, word: bytes) -> "Node":
+        above = self if self.repeats else self.hash_above
         if word == b"*":
-            self.star = self.star or Node(False)
+            self.star = self.star or Node(False, above)
             return self.star
         if word == b"#":
-            self.hash = self.hash or Node(True)
+            self.hash = self.hash or Node(True, above)
             return self.hash
         if word not in self.literals:
-            self.literals[word] = Node(False)
+            self.literals[word] = Node(False, above)
         return self.literals[word]
 
     def drop_child(self, word: bytes) -> None:
@@ -58,16 +65,24 @@ def _pattern(binding: Binding) -> list[bytes]:
 
 @final
 class TopicMatcher(Matcher):
-    """Follows all patterns at once and never backtracks, so no run of `#` can make it slow."""
+    """Follows all patterns at once and never backtracks.
+
+    A `#` that is reached takes all the words that follow. So what ends at it has matched, and the
+    `#` before it has no more to do for the patterns that pass through it.
+    """
 
     def __init__(self) -> None:
-        self._root = Node(False)
+        self._root = Node(False, None)
         self._step: i64 = 0
+        self._first_step: i64 = 0
+        self._matched: list[Node] = []
 
     def add(self, binding: Binding) -> None:
         node = self._root
         for word in _pattern(binding):
             node = node.child(word)
+            node.patterns += 1
+        node.endings += 1
         node.bucket = node.bucket or Bucket()
         node.bucket.add(binding.destination)
 
@@ -76,6 +91,8 @@ class TopicMatcher(Matcher):
         path = [self._root]
         for word in words:
             path.append(path[-1].child(word))
+            path[-1].patterns -= 1
+        path[-1].endings -= 1
         bucket = path[-1].bucket
         assert bucket is not None
         bucket.remove(binding.destination)
@@ -86,7 +103,7 @@ class TopicMatcher(Matcher):
 
     def match(self, key: bytes, properties: Properties) -> Destinations:
         nodes: list[Node] = []
-        self._step += 1
+        self._first_step = self._step = self._step + 1
         self._reach(self._root, nodes)
         visited: i64 = 0
         for word in _words(key):
@@ -94,22 +111,37 @@ class TopicMatcher(Matcher):
             self._step += 1
             for node in nodes:
                 if node.repeats:
+                    if not node.pending:
+                        continue
                     self._reach(node, following)
                 if node.literals:
                     self._reach(node.literals.get(word), following)
                 self._reach(node.star, following)
             visited += len(following)
-            self.effort = visited >> 3
-            if not following:
-                return NOWHERE
             nodes = following
+            if not nodes:
+                break
+        self.effort = visited >> 2
+        if self._matched:
+            nodes += self._matched
+            self._matched.clear()
         return _destinations_of(nodes)
 
     def _reach(self, node: Node | None, reached: list[Node]) -> None:
         while node is not None and node.step != self._step:
+            if node.repeats and node.step < self._first_step:
+                self._arrive_at_hash(node)
             node.step = self._step
-            reached.append(node)
+            if not node.repeats or node.pending:
+                reached.append(node)
             node = node.hash  # which may stand for no words at all
+
+    def _arrive_at_hash(self, node: Node) -> None:
+        node.pending = node.patterns - node.endings
+        if node.hash_above is not None:
+            node.hash_above.pending -= node.patterns
+        if node.endings:
+            self._matched.append(node)
 
 
 def _destinations_of(nodes: list[Node]) -> Destinations:
