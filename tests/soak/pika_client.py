@@ -4,6 +4,7 @@ import itertools
 import sys
 import time
 import uuid
+import warnings
 
 import pika
 from pika.exceptions import AMQPConnectionError, ConnectionClosedByBroker
@@ -83,6 +84,7 @@ def churn(connection, flow):
 
 
 def main(url, role, flow=None):
+    warnings.filterwarnings("ignore", "BlockingConnection is deprecated")
     work = {"publish": publish, "consume": consume, "churn": churn}[role]
     while True:
         try:

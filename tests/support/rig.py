@@ -42,7 +42,7 @@ class Rig:
         self._limits = Settings().limits()._replace(**limits)
         self.start()
 
-    def start(self, must_run=True):
+    def start(self):
         # Half a millisecond keeps rounding from moving the clock.
         self.scheduler = Scheduler(
             lambda: (self.now + 0.5) / 1000,
@@ -57,7 +57,7 @@ class Rig:
         access = _admitting_guest(Access(self.scheduler, self.workers))
         self.environment = Environment(self.scheduler, self._limits, access, {"/": self.runner})
         self.act(self.runner.start)
-        assert self.runner.problem is None or not must_run
+        assert self.runner.problem is None
 
     @property
     def vhost(self):

@@ -113,8 +113,27 @@ def read_checkpoint(layout: Layout) -> Checkpoint | None:
     if version != _VERSION or owner != layout.log_id:
         return None
     entries_at = _HEAD.size + 8 * count
+    entries = data[entries_at:-4]
+    if entries_at > len(data) - 4 or not _are_whole(entries):
+        return None
     segments = array("q", data[_HEAD.size : entries_at]).tolist()
-    return Checkpoint(replay_from, covers, index_end, page_bits, segments, data[entries_at:-4])
+    return Checkpoint(replay_from, covers, index_end, page_bits, segments, entries)
+
+
+def _are_whole(data: bytes) -> bool:
+    at: i64 = 0
+    end: i64 = len(data)
+    while at < end and data[at] == records.DEFINE:
+        size = records.checked_size(data, at, end)
+        if not size:
+            return False
+        at += size + 8
+    while at + 8 * _PAGE_WORDS < end and data[at] == _PAGE:
+        survivors = records.word(data, at, 12)
+        if not 0 <= survivors <= end:
+            return False
+        at += 1 + 8 * _PAGE_WORDS + survivors
+    return at == end
 
 
 def definitions_in(checkpoint: Checkpoint) -> Iterator[tuple[bytes, Definition]]:

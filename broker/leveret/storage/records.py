@@ -45,6 +45,19 @@ def record_size(data: bytes, at: i64) -> i64:
     return PLACE_SIZE if kind == PLACE else REMOVE_SIZE if kind == REMOVE else DROP_SIZE
 
 
+def checked_size(data: bytes, at: i64, end: i64) -> i64:
+    """Like `record_size`, but 0 unless a whole record of a known kind lies in `data[at:end]`."""
+    kind = data[at]
+    if not MESSAGE <= kind <= DEFINE:
+        return 0
+    if kind == MESSAGE and at + MESSAGE_OVERHEAD > end:
+        return 0
+    if kind == DEFINE and at + DEFINE_OVERHEAD > end:
+        return 0
+    size = record_size(data, at)
+    return size if size <= end - at else 0
+
+
 def write_message_head(out: BytesWriter, message: Message, location: i64) -> None:
     """Writes a message record up to its body."""
     out.append(MESSAGE)
@@ -60,7 +73,7 @@ def write_message_head(out: BytesWriter, message: Message, location: i64) -> Non
 
 def read_message(data: bytes, at: i64, size: i64, location: i64) -> Message | None:
     """The message at `data[at:]`, or None if it is not the one that was written to `location`."""
-    if at + size > len(data) or data[at] != MESSAGE or record_size(data, at) != size:
+    if at >= len(data) or data[at] != MESSAGE or checked_size(data, at, len(data)) != size:
         return None
     address_at = at + MESSAGE_OVERHEAD
     note_at = address_at + _length(data, at + 9)
@@ -94,7 +107,7 @@ def definition_size(key: bytes, value: bytes) -> i64:
 
 
 def _length(data: bytes, at: i64) -> i64:
-    return i64(read_i32_le(data, at))
+    return i64(read_i32_le(data, at)) & 0xFFFF_FFFF
 
 
 def _checksum(message: Message, location: i64) -> i64:

@@ -6,6 +6,8 @@ from leveret.scheduling import NEXT_TURN, UNTIL_WOKEN, Steps, Task
 from leveret.storage import records
 from leveret.storage.backlog import PRIORITY_BITS, PRIORITY_MASK
 from leveret.storage.contents import Contents
+from leveret.storage.errors import Damage
+from leveret.storage.page import LIVE
 from leveret.storage.records import word
 
 
@@ -20,7 +22,9 @@ def replay(contents: Contents, data: bytes, at: int, end: int, segment: int, tas
 def _apply_some(contents: Contents, data: bytes, at: i64, end: i64, base: i64, task: Task) -> i64:
     """Returns how far it got before a page was not in memory, or the turn was over."""
     while at < end and contents.scheduler.spend(1):
-        kind = data[at]
+        kind, size = data[at], records.checked_size(data, at, end)
+        if not size or (kind == records.PLACE and not word(data, at, 6) & LIVE):
+            raise Damage(contents.journal.segments.describe(base), f"bad record at byte {at}")
         if kind == records.PLACE and not _place(contents, data, at, task):
             break
         if kind == records.REMOVE and not _remove(contents, data, at, task):
@@ -30,7 +34,7 @@ def _apply_some(contents: Contents, data: bytes, at: i64, end: i64, base: i64, t
         elif kind == records.DEFINE:
             key, value = records.read_definition(data, at)
             contents.definitions.apply(key, value, base + at)
-        at += records.record_size(data, at)
+        at += size
     return at
 
 

@@ -47,7 +47,8 @@ def _stretch_at(data: bytes, at: int, segment: int, stop: int, log_id: bytes) ->
     if end > len(data):
         return Stretch(position, end - at, content, flags, False, [])
     if not content or batches.states_checksum_of(data, at, content):
-        return Stretch(position, end - at, content, flags, True, [])
+        is_sound = bool(flags & batches.VOID) or _are_in_step(content)
+        return Stretch(position, end - at, content, flags, is_sound, [])
     # Damage that leaves the records in step, and that a message's own checksum accounts for, lies
     # inside messages. The other records have no checksum, so nothing less will vouch for them.
     spoiled = _spoiled_messages(content, position + HEADER_SIZE) if header is not None else []
@@ -58,7 +59,7 @@ def _spoiled_messages(content: bytes, base: int) -> list[int]:
     """None are reported if the records are out of step."""
     spoiled, at = [], 0
     while at < len(content):
-        size = _plausible_size(content, at)
+        size = records.checked_size(content, at, len(content))
         if not size:
             return []
         if content[at] == records.MESSAGE and not records.read_message(
@@ -69,21 +70,11 @@ def _spoiled_messages(content: bytes, base: int) -> list[int]:
     return spoiled
 
 
-def _plausible_size(content: bytes, at: int) -> int:
-    least = _LEAST_SIZES.get(content[at])
-    if least is None or at + least > len(content):
-        return 0
-    size = records.record_size(content, at)
-    return size if least <= size <= len(content) - at else 0
-
-
-_LEAST_SIZES = {
-    records.MESSAGE: records.MESSAGE_OVERHEAD,
-    records.PLACE: records.PLACE_SIZE,
-    records.REMOVE: records.REMOVE_SIZE,
-    records.DROP: records.DROP_SIZE,
-    records.DEFINE: records.DEFINE_OVERHEAD,
-}
+def _are_in_step(content: bytes) -> bool:
+    at = 0
+    while at < len(content) and (size := records.checked_size(content, at, len(content))):
+        at += size
+    return at == len(content)
 
 
 def intact_messages(stretch: Stretch) -> Iterator[tuple[int, Message]]:
@@ -91,7 +82,7 @@ def intact_messages(stretch: Stretch) -> Iterator[tuple[int, Message]]:
     content, base = stretch.records, stretch.position + HEADER_SIZE
     at = 0
     while (at := content.find(records.MESSAGE, at)) >= 0:
-        size = _plausible_size(content, at)
+        size = records.checked_size(content, at, len(content))
         message = records.read_message(content, at, size, base + at) if size else None
         if message is not None:
             yield base + at, message
