@@ -18,7 +18,7 @@ INTERPRETED = {
     | {"backup", "checking", "repair", "salvage", "scan", "stopped_folder"},
     "queues": {"stream_offset"},
     "vhost": {"explaining", "lifecycle", "moving", "restore"},
-    "connections": {"handshake", "shedding"},
+    "connections": {"endpoints", "handshake", "shedding"},
     "client": {"api", "connection", "endpoints", "errors", "mailbox", "requests", "url"},
     "bench": {"launch", "run", "templates", "topology", "workload"},
 }

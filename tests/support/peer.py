@@ -9,7 +9,7 @@ from pika.spec import Basic, Channel, Connection, Exchange, Queue
 from conformance.support import frames
 from conformance.support.fields import only_headers, table
 from leveret.connections import connection
-from leveret.connections.environment import Endpoints
+from leveret.connections.endpoints import Endpoints
 
 CAPABILITIES = {"connection.blocked": True, "consumer_cancel_notify": True}
 

@@ -13,7 +13,7 @@ from leveret.cluster.neighbours import Neighbours
 from leveret.cluster.node import ClusterNode
 from leveret.cluster.splice import Splice
 from leveret.connections.connection import Connection
-from leveret.connections.environment import Endpoints
+from leveret.connections.endpoints import Endpoints
 from leveret.storage.errors import StorageError
 from leveret.wire import frames
 from leveret.wire.errors import ConnectionForced, InternalError, NotAllowed, NotFound

@@ -22,7 +22,7 @@ import msgspec
 from msgspec import Struct
 
 from leveret.cluster.lease import Address
-from leveret.connections.environment import Endpoints
+from leveret.connections.endpoints import Endpoints
 from leveret.connections.handshake import Agreement
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,8 @@ from pamqp.base import Frame
 
 from leveret.connections.channel import Channel
 from leveret.connections.client import Client
-from leveret.connections.environment import Endpoints, Environment, Transport
+from leveret.connections.endpoints import Endpoints
+from leveret.connections.environment import Environment, Transport
 from leveret.connections.handshake import Agreement, Handshake
 from leveret.connections.heartbeat import TICKS_PER_SECOND, Heartbeat
 from leveret.connections.output import Output

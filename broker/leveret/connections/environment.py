@@ -37,31 +37,6 @@ class Limits(NamedTuple):
     max_table_nesting: int
 
 
-class Tls(NamedTuple):
-    """The last three are from the client's certificate, if it showed one."""
-
-    protocol: str
-    cipher: str
-    subject: str | None
-    issuer: str | None
-    user: str | None
-
-
-class Endpoints(NamedTuple):
-    peer_host: str
-    peer_port: int
-    host: str
-    port: int
-    tls: Tls | None = None
-
-    def name(self) -> str:
-        return f"{_joined(self.peer_host, self.peer_port)} -> {_joined(self.host, self.port)}"
-
-
-def _joined(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 @final
 class Environment:
     def __init__(

@@ -13,7 +13,8 @@ from leveret import __version__
 from leveret.access.access import Refusal, User
 from leveret.connections.actor import Actor
 from leveret.connections.client import has_capability
-from leveret.connections.environment import Endpoints, Environment
+from leveret.connections.endpoints import Endpoints
+from leveret.connections.environment import Environment
 from leveret.connections.output import Output
 from leveret.wire import frames, tables
 from leveret.wire.errors import CommandInvalid, InternalError, LoginRefused, NotAllowed

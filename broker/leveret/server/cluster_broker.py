@@ -14,7 +14,7 @@ from leveret.cluster.links import Links
 from leveret.cluster.neighbours import Neighbours
 from leveret.cluster.node import ClusterNode
 from leveret.connections.connection import Connection
-from leveret.connections.environment import Endpoints
+from leveret.connections.endpoints import Endpoints
 from leveret.management.node import Node
 from leveret.server.acceptor import Service
 from leveret.server.broker import Broker

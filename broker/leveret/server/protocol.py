@@ -6,7 +6,7 @@ from functools import partial
 from typing import cast
 
 from leveret.connections.connection import Connection
-from leveret.connections.environment import Endpoints
+from leveret.connections.endpoints import Endpoints
 from leveret.management.node import Node
 from leveret.server.tls import Certificates
 

@@ -8,7 +8,7 @@ import ssl
 import time
 from collections.abc import Iterable
 
-from leveret.connections.environment import Tls
+from leveret.connections.endpoints import Tls
 from leveret.server.settings import Settings, SettingsError
 
 logger = logging.getLogger(__name__)

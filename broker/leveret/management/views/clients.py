@@ -1,7 +1,7 @@
 from leveret.connections.channel import Channel
 from leveret.connections.client import Client
 from leveret.connections.deliveries import Subscription
-from leveret.connections.environment import Tls
+from leveret.connections.endpoints import Tls
 from leveret.management.catalog_rows import Row
 from leveret.management.clients import Open, channel_name
 from leveret.management.node import Node
