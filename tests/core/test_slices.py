@@ -41,6 +41,38 @@ def test_reading_a_burst(rig, peer):
     assert ready(rig) == MANY
 
 
+def test_a_socket_that_keeps_filling_the_buffer_makes_way_for_the_others(rig, peer):
+    bulk = publication("nowhere", "x" * 250_000)
+    was_read = []
+
+    for _ in range(3):
+        peer.connection.receive(bulk)
+        was_read.append(peer.is_read)
+    rig.settle()
+
+    assert [*was_read, peer.is_read] == [True, True, False, True]
+
+
+@pytest.mark.parametrize("size", [1000, 20_000, 65_540, 131_071, 256_000])
+def test_a_large_body_arrives_whole_however_it_is_cut(peer, size):
+    body = random.Random(size).randbytes(200_000).hex()
+    stream = publication(peer.queue("q"), body) * 2
+
+    for at in range(0, len(stream), size):
+        peer.put(stream[at : at + size])
+
+    assert peer.drain("q") == [body, body]
+
+
+def test_a_large_body_with_a_bad_end_marker_is_not_published(rig, peer):
+    stream = publication(peer.queue("q"), "x" * 100_000)
+
+    for piece in (stream[:50_000], stream[50_000:-1], b"\0"):
+        peer.put(piece)
+
+    assert ("invalid frame end marker" in peer.refusal(), ready(rig)) == (True, 0)
+
+
 def test_delivering_and_requeueing_a_backlog(rig, peer):
     peer.queue("q")
     flood(peer)

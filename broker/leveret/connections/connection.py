@@ -35,6 +35,10 @@ _CHANNEL_OPEN: Final = 20 << 16 | 10
 _CLOSE: Final = 10 << 16 | 50
 _CLOSE_OK: Final = 10 << 16 | 51
 _MAX_HELD_BYTES: Final = 1 << 20
+# The event loop goes on reading a socket that keeps filling its buffer, for megabytes. Meanwhile
+# nobody else is served, and nothing is written.
+_BULK_READ: Final = 128 << 10
+_MAX_STREAK: Final = 750_000
 _TRICKLE_BYTES: Final = 64 << 10  # one who sends less is not what put the disk behind
 _MAX_EARLY_BYTES: Final = frames.MIN_FRAME_MAX  # sent behind a login that is being checked
 _GOODBYE_TICKS: Final = 3 * TICKS_PER_SECOND
@@ -61,6 +65,7 @@ class Connection(FrameSink):
         # In a cluster: whether a vhost is elsewhere. If so, `let_go` or `fail` will follow.
         self.divert: Callable[[str], bool] | None = None
         self.bytes_received: i64 = 0
+        self._streak: i64 = 0  # bytes in an unbroken series of bulk reads
         self._bytes_noted: i64 = 0
         self._bytes_when_clear: i64 = 0  # received by the time that its store last had room
         self._environment = environment
@@ -86,6 +91,7 @@ class Connection(FrameSink):
     def receive(self, data: bytes) -> None:
         """Takes a turn of its own."""
         self.bytes_received += len(data)
+        self._streak = self._streak + len(data) if len(data) >= _BULK_READ else 0
         self._unread = self._unread + data if self._unread else data
         self._scheduler.begin_turn()
         try:
@@ -112,8 +118,8 @@ class Connection(FrameSink):
             self._reader = FrameReader(self._reader.max_payload)
             self.fail(error, self._method)
         pause = not self._wants_frames() or not self._store_keeps_up()
-        if not pause and self._unread and self._state != _GREETING:
-            pause = True
+        if not pause and self._state != _GREETING and (self._unread or self._streak >= _MAX_STREAK):
+            pause, self._streak = True, 0
             self._scheduler.later(self._read_task)
         if pause != self._paused and not self._socket_closed:
             self._paused = pause

@@ -20,6 +20,7 @@ PREFIX_SIZE: Final = 7  # type, channel and payload size
 OVERHEAD: Final = 8
 MIN_FRAME_MAX: Final = 4096
 CRUMB: Final = 1024  # smaller pieces are joined as they come, since each costs an object
+_WORTH_SPLITTING: Final = 16 * 1024
 HEARTBEAT_FRAME: Final = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 
 
@@ -35,6 +36,11 @@ def write_frame(out: BytesWriter, kind: i64, channel: i64, payload: bytes) -> No
     out.append(FRAME_END)
 
 
+def _check_end(data: bytes, at: i64) -> None:
+    if data[at] != FRAME_END:
+        raise FrameError(f"invalid frame end marker {data[at]}")
+
+
 @mypyc_attr(allow_interpreted_subclasses=True)
 class FrameSink:
     def on_frame(self, kind: i64, channel: i64, data: bytes, start: i64, end: i64) -> bool:
@@ -44,16 +50,33 @@ class FrameSink:
 
 @final
 class FrameReader:
-    """Hands each complete frame to a sink, in place, and keeps the start of an incomplete one."""
+    """Hands each complete frame to a sink, in place, and keeps the start of an incomplete one.
+
+    A large body frame is not put together first, which would copy it twice. The sink gets what has
+    come as one body frame, and the rest as another.
+    """
 
     def __init__(self, max_payload: i64) -> None:
         self.max_payload = max_payload
         self._pieces: list[bytes] = []
         self._missing: i64 = 0  # bytes that the pieces need before they are worth a look
+        self._rest_of_body: i64 = 0
+        self._body_channel: i64 = 0
 
     def feed(self, data: bytes, sink: FrameSink) -> bytes:
         """Returns the bytes that the sink did not want yet; feed those again before any others."""
         at: i64 = 0
+        if self._rest_of_body and data:
+            rest, self._rest_of_body = self._rest_of_body, 0
+            if rest >= len(data):
+                prefix = BytesWriter()
+                begin_frame(prefix, BODY, self._body_channel, rest)
+                data = prefix.getvalue() + data
+            else:
+                _check_end(data, rest)
+                at = rest + 1
+                if not sink.on_frame(BODY, self._body_channel, data, 0, rest):
+                    return data[at:]
         while self._missing:
             piece = data[at : at + self._missing]
             if len(self._pieces[-1]) + len(piece) < CRUMB:
@@ -80,10 +103,13 @@ class FrameReader:
                 raise FrameError(f"frame too large: {size} bytes, the limit is {self.max_payload}")
             end = at + PREFIX_SIZE + size
             if end >= length:
+                if data[at] == BODY and length - at > _WORTH_SPLITTING and end > length:
+                    self._rest_of_body, self._body_channel = end - length, short_at(data, at + 1)
+                    sink.on_frame(BODY, self._body_channel, data, at + PREFIX_SIZE, length)
+                    return -1
                 self._keep(data[at:], end + 1 - length)
                 return -1
-            if data[end] != FRAME_END:
-                raise FrameError(f"invalid frame end marker {data[end]}")
+            _check_end(data, end)
             if not sink.on_frame(data[at], short_at(data, at + 1), data, at + PREFIX_SIZE, end):
                 return end + 1
             at = end + 1
