@@ -10,7 +10,7 @@ from collections import Counter
 
 from leveret.storage.compaction import Space
 from tests.storage.machine import EPOCH, Machine
-from tests.storage.model import DELAYED, Model, disagreement, look_at
+from tests.storage.model import Model, disagreement, look_at
 from tests.storage.workload import Workload
 from tests.support.disk import Crash, SimulatedDisk
 
@@ -117,9 +117,9 @@ class Simulation:
         flags, runner = self.workload.redelivered, self.machine.runner
         clean = runner.stopping and runner.store is None and runner.problem is None
         for key in self.model.state.copies.keys() & flags.keys():
-            if self.connected and key[0] != DELAYED:
+            if self.connected:
                 flags[key] = True
-            elif not clean and (key[0] == DELAYED or not flags[key]):
+            elif not clean and not flags[key]:
                 flags[key] = None
         if clean:
             self.model.vouch_for(self.model.step)

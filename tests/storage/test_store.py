@@ -135,3 +135,30 @@ def test_a_vhost_that_a_full_disk_stopped_comes_back_to_be_drained(disk, machine
     assert machine.settle().runner.problem.strerror == "No space left on device"
 
     assert machine.settle(250).bodies("jobs") == [b"confirmed"]
+
+
+@pytest.mark.parametrize("prefetch", [0, 1], ids=["auto-ack", "manual ack"])
+@pytest.mark.parametrize("move", ["delay", "expiry"])
+def test_a_delivery_that_repeats_because_a_crash_undid_a_move_is_marked(
+    disk, machine, move, prefetch
+):
+    def marks_when_due(machine):
+        marks = []
+        queue = machine.vhost.queues["jobs"]
+        Worker(queue, prefetch, lambda worker, message, mark, page, slot: marks.append(mark))
+        machine.settle(1000)
+        return marks
+
+    if move == "delay":
+        machine.declare_exchange("later", "x-delayed-message", x_delayed_type="fanout")
+        machine.vhost.bind("later", machine.vhost.queues["jobs"], "", {})
+        machine.publish("later", "", b"job", properties(delay=900))
+    else:
+        machine.declare_queue("waiting", x_message_ttl=900, x_dead_letter_exchange="amq.fanout")
+        machine.vhost.bind("amq.fanout", machine.vhost.queues["jobs"], "", {})
+        machine.publish("", "waiting", b"job")
+    machine.settle(200)
+    before_the_move, then = disk.synced_copy(), machine.now
+
+    assert marks_when_due(machine) == [False]
+    assert marks_when_due(Machine(before_the_move.layout, then).settle()) == [True]

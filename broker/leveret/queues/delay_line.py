@@ -61,9 +61,13 @@ class DelayLine(Queue):
             return False
         message = self.backlog.fetch(page, slot, waiter)
         if message is not None:
-            self.backlog.remove(page, slot)
-            release = self._release
-            release(self.name, message)
+            journal, release = self.backlog.journal, self._release
+            journal.may_repeat = self.backlog.is_redelivery(page, slot)
+            try:
+                self.backlog.remove(page, slot)
+                release(self.name, message)
+            finally:
+                journal.may_repeat = False
         return message is not None
 
     def close(self) -> None:

@@ -117,7 +117,15 @@ class Exits:
         queue, settings = self._queue, self._queue.settings
         only_moves = fate == TOO_MANY_DELIVERIES and settings.limit_is_default
         page.hold(slot)  # or a copy that comes back to this queue could push it out
-        if queue.host.dead_letter(queue, message, fate, only_moves or settings.at_least_once):
+        journal = self._backlog.journal
+        was, journal.may_repeat = journal.may_repeat, self._backlog.predates_crash(page, slot)
+        try:
+            left = queue.host.dead_letter(
+                queue, message, fate, only_moves or settings.at_least_once
+            )
+        finally:
+            journal.may_repeat = was
+        if left:
             self._backlog.remove(page, slot)
         elif only_moves:
             self._keep(page, slot)

@@ -65,11 +65,11 @@ class WorkQueue(Queue):
         self.traffic.published += 1
         consumer = None if self.tally.ready else self._rotation.next(True)
         if consumer is not None and consumer.no_ack:
-            consumer.deliver(message, False, None, 0)
+            consumer.deliver(message, self.backlog.journal.may_repeat, None, 0)
             return True
         page = self._append(message, properties, consumer is not None)
         if consumer is not None:
-            consumer.deliver(message, False, page, page.length - 1)
+            consumer.deliver(message, self.backlog.journal.may_repeat, page, page.length - 1)
             return True
         if page.deadline != NEVER:
             self.exits.sweep.by(page.deadline_of(page.length - 1))

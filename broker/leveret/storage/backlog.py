@@ -97,6 +97,8 @@ class Backlog:
             self._turn_page(lane, sequence)
         page = lane.tail
         state: i64 = LIVE | HELD if held else LIVE
+        if self.journal.may_repeat:
+            state |= REDELIVERED
         location: i64 = 0
         if stored:
             state |= STORED
@@ -157,11 +159,11 @@ class Backlog:
         return self.pager.fetch(page, slot, self.ahead, waiter)
 
     def is_redelivery(self, page: Page, slot: i64) -> bool:
-        state = page.state(slot)
-        if state & REDELIVERED:
-            return True
         # Deliveries are not journaled, so after a crash any recovered message may have had one.
-        return state & STORED != 0 and page.location(slot) < self.journal.last_crash
+        return page.state(slot) & REDELIVERED != 0 or self.predates_crash(page, slot)
+
+    def predates_crash(self, page: Page, slot: i64) -> bool:
+        return page.state(slot) & STORED != 0 and page.location(slot) < self.journal.last_crash
 
     def change(self, page: Page, slot: i64, ready_at: i64, state: i64, durably: bool) -> None:
         """Gives a slot a new state. One that is not changed `durably` reverts in a restart."""

@@ -24,6 +24,8 @@ class Journal(Log):
         super().__init__(io, segments, log_id, segment_size)
         self.last_change: i64 = -1  # the batch that holds the newest record
         self.changes: i64 = 0
+        # True during a move that a crash may have undone, after its copies had been delivered.
+        self.may_repeat = False
         self._lazy_commit = Task(self.commit)
         self._run_lane: i64 = 0
         self._run_start: i64 = 0
