@@ -147,6 +147,7 @@ def test_the_conformance_suite_passes_through_a_node_that_is_not_the_owner(clust
     where = ["--url", other.url, "--http-url", other.http_url]
 
     suite = [sys.executable, "-m", "pytest", "conformance", "-q", "-n", "2", *where]
+    suite += ["-m", "not (node or old_pika)"]  # those clients are installed by `make clients`
     done = subprocess.run(suite, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout[-5000:]

@@ -33,8 +33,11 @@ class SharedCatalog:
         self._database = database
         self._entries = entries
 
-    async def news(self) -> list[Change]:
-        version, count, found = await self._database.run(partial(_read, self.version))
+    async def news(self, whole: bool = False) -> list[Change]:
+        """To compare the `whole` is for when a failover may have undone a version."""
+        version, count, found = await self._database.run(
+            partial(_read, 0 if whole else self.version)
+        )
         known = {(kind, key) for kind, entries in self._entries.items() for key in entries}
         if len(known | found.keys()) != count or version < self.version:
             version, _, found = await self._database.run(partial(_read, 0))

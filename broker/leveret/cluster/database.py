@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import os
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from typing import Any, TypeVar
@@ -17,7 +18,11 @@ T = TypeVar("T")
 Job = Callable[[Connection], Awaitable[T]]
 
 SECONDS_TO_ANSWER = 30  # a lapsing lease ends the wait sooner
-_MOST_IDLE = 4
+_SECONDS_IDLE = 60  # after which a firewall may have forgotten a connection
+
+# What connections are for. Each use has its own, so that no load keeps the lease waiting.
+COMMITS, FETCHES, UPKEEP = "commits", "fetches", "upkeep"
+_MOST_CONNECTIONS = {COMMITS: 8, FETCHES: 2, UPKEEP: 2}
 
 
 class Database:
@@ -26,22 +31,26 @@ class Database:
     def __init__(self, url: str, provider_replicates: bool) -> None:
         self._primary = Primary(url, provider_replicates)
         self._application = "leveret"
-        self._idle: list[Connection] = []
+        self._fresh_starts = 0
+        self._turns = {use: asyncio.Semaphore(most) for use, most in _MOST_CONNECTIONS.items()}
+        self._idle: dict[str, dict[Connection, float]] = {use: {} for use in _MOST_CONNECTIONS}
         self._busy: set[Connection] = set()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="leveret-database")
         self._thread.start()
 
     def submit(
-        self, job: Job[T], seconds: float = SECONDS_TO_ANSWER
+        self, job: Job[T], seconds: float = SECONDS_TO_ANSWER, use: str = COMMITS
     ) -> concurrent.futures.Future[T]:
-        return asyncio.run_coroutine_threadsafe(self._run(job, seconds), self._loop)
+        return asyncio.run_coroutine_threadsafe(self._run_in_turn(job, seconds, use), self._loop)
 
-    async def run(self, job: Job[T], seconds: float = SECONDS_TO_ANSWER) -> T:
-        return await asyncio.wrap_future(self.submit(job, seconds))
+    async def run(self, job: Job[T], seconds: float = SECONDS_TO_ANSWER, use: str = COMMITS) -> T:
+        return await asyncio.wrap_future(self.submit(job, seconds, use))
 
-    async def value(self, query: str, *values: object, seconds: float = SECONDS_TO_ANSWER) -> Any:
-        return await self.run(lambda connection: connection.fetchval(query, *values), seconds)
+    async def value(
+        self, query: str, *values: object, seconds: float = SECONDS_TO_ANSWER, use: str = COMMITS
+    ) -> Any:
+        return await self.run(lambda connection: connection.fetchval(query, *values), seconds, use)
 
     def value_blocking(self, query: str, *values: object) -> Any:
         return self.submit(lambda connection: connection.fetchval(query, *values)).result()
@@ -52,13 +61,27 @@ class Database:
 
     def _disconnect(self, application: str) -> None:
         self._application = application
+        self._fresh_starts += 1
         self._primary.forget()
-        for connection in [*self._idle, *self._busy]:
+        for connection in self._busy:
             connection.terminate()
-        self._idle.clear()
+        for idle in self._idle.values():
+            while idle:
+                idle.popitem()[0].terminate()
 
-    async def _run(self, job: Job[T], seconds: float) -> T:
-        connection = await self._connection()
+    async def _run_in_turn(self, job: Job[T], seconds: float, use: str) -> T:
+        fresh_starts, idle = self._fresh_starts, self._idle[use]
+        async with self._turns[use]:
+            if fresh_starts == self._fresh_starts:
+                connection = _take_usable(idle) or await self._primary.connect(self._application)
+                if fresh_starts == self._fresh_starts:
+                    result = await self._run(connection, job, seconds)
+                    idle[connection] = time.monotonic()
+                    return result
+                connection.terminate()
+        raise DatabaseAway("this node has lost touch with the cluster's database")
+
+    async def _run(self, connection: Connection, job: Job[T], seconds: float) -> T:
         warnings: list[object] = []
 
         def note(_: object, message: object) -> None:
@@ -81,16 +104,7 @@ class Database:
             timer.cancel()
             self._busy.discard(connection)
         connection.remove_log_listener(note)
-        self._idle.append(connection)
-        if len(self._idle) > _MOST_IDLE:
-            self._idle.pop(0).terminate()
         return result
-
-    async def _connection(self) -> Connection:
-        while self._idle:
-            if not (connection := self._idle.pop()).is_closed():
-                return connection
-        return await self._primary.connect(self._application)
 
     def close(self) -> None:
         asyncio.run_coroutine_threadsafe(self._finish(), self._loop).result()
@@ -106,11 +120,21 @@ class Database:
         await asyncio.gather(*others, return_exceptions=True)
 
 
+def _take_usable(idle: dict[Connection, float]) -> Connection | None:
+    while idle:
+        connection, since = idle.popitem()
+        if not connection.is_closed() and time.monotonic() < since + _SECONDS_IDLE:
+            return connection
+        connection.terminate()
+    return None
+
+
 async def set_up(connection: Connection) -> bytes:
     """Creates the schema unless it is there. Returns the cluster's secret."""
     async with connection.transaction():
         await connection.execute("SELECT pg_advisory_xact_lock(hashtext('leveret'))")
-        if not await connection.fetchval("SELECT 1 FROM pg_namespace WHERE nspname = 'leveret'"):
+        is_there = "SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = ('leveret', 'cluster')"
+        if not await connection.fetchval(is_there):
             await connection.execute(files("leveret.cluster").joinpath("schema.sql").read_text())
             first = "INSERT INTO leveret.cluster (format, secret) VALUES ($1, $2)"
             await connection.execute(first, FORMAT_VERSION, os.urandom(32))

@@ -2,14 +2,17 @@
 
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
+from threading import Event
 
-from leveret.cluster.database import Database
+from leveret.cluster.database import FETCHES, Database
 from leveret.cluster.errors import NotOwner
 from leveret.cluster.lease import Lease
 from leveret.cluster.primary import Connection
 from leveret.storage.batches import HEADER_SIZE
 from leveret.storage.contents import Layout
-from leveret.storage.ports import Folder
+from leveret.storage.disk import DiskFolder, make_folder
+from leveret.storage.errors import StorageError
 from leveret.storage.recovery import discard_checkpoint
 from leveret.storage.scan import Scan
 from leveret.storage.segments import SegmentFiles
@@ -19,9 +22,16 @@ _SECONDS_TO_FETCH = 120
 
 
 def shared_layout(
-    database: Database, lease: Lease, journal_id: str, cache: Folder, segment_size: int
+    database: Database,
+    lease: Lease,
+    journal_id: str,
+    path: Path,
+    segment_size: int,
+    given_up: Event,
 ) -> Layout:
-    segments = SharedSegments(database, lease, journal_id, cache, segment_size)
+    """Setting `given_up` cuts a takeover short."""
+    cache = DiskFolder(path, synced=False)  # no epoch trusts what an earlier one left
+    segments = SharedSegments(database, lease, journal_id, cache, segment_size, given_up)
     return Layout(bytes.fromhex(journal_id), segments, cache, segment_size)
 
 
@@ -29,13 +39,22 @@ class SharedSegments(SegmentFiles):
     """One epoch of a journal. It begins when `sizes` is first called, and ends at any failure."""
 
     def __init__(
-        self, database: Database, lease: Lease, journal_id: str, cache: Folder, segment_size: int
+        self,
+        database: Database,
+        lease: Lease,
+        journal_id: str,
+        cache: DiskFolder,
+        segment_size: int,
+        given_up: Event,
     ) -> None:
         super().__init__(cache, "journal", segment_size, synced=False)
+        self._path = cache.path
         self._database = database
         self._lease = lease
         self._journal_id = journal_id
+        self._given_up = given_up
         self._epoch = self._head = 0
+        self._is_replayed = False
 
     def sizes(self) -> dict[int, int]:
         if not self._epoch:
@@ -43,20 +62,31 @@ class SharedSegments(SegmentFiles):
         return super().sizes()
 
     def append(self, segment: int, offset: int, data: bytes, *, last: bool) -> None:
-        if segment + offset < self._head:  # recovery writes the newest batch again, for disks' sake
+        if not self._is_replayed:  # recovery ends by writing the newest batch that it found again
+            self._is_replayed = segment + offset + len(data) == self._head
+            self._require_replay()
             return
         batch = (*self._claim(), segment, segment + offset, data, last)
         commit = self._database.submit(lambda connection: connection.fetchval(_APPEND, *batch))
         super().append(segment, offset, data, last=last)
         if not commit.result() or not self._lease.is_held():
             raise NotOwner
-        self._head += len(data)
 
     def drop(self, segment: int) -> None:
+        self._require_replay()
         drop = "SELECT leveret.drop_segment($1, $2, $3, $4)"
         if not self._database.value_blocking(drop, *self._claim(), segment):
             raise NotOwner
         super().drop(segment)
+
+    def _require_replay(self) -> None:
+        """Recovery would take a failing cache for a torn write, and discard all that follows."""
+        if not self._is_replayed:
+            raise StorageError(f"the cache in {self._path} changed while it was being read")
+
+    def _check_wanted(self) -> None:
+        if self._given_up.is_set() or not self._lease.is_held():
+            raise NotOwner
 
     def _claim(self) -> tuple[str, str, int]:
         if not self._lease.is_held():
@@ -68,10 +98,12 @@ class SharedSegments(SegmentFiles):
         epoch, self._head = self._database.value_blocking(opening, *self._claim()[:2]) or (0, 0)
         if not epoch:
             raise NotOwner
+        make_folder(self._path, synced=False)
         # Other owners may have written since, and an index knows nothing of that.
         discard_checkpoint(self._folder)
         wanted = self._database.submit(partial(extents, self._journal_id)).result()
         for start, size in super().sizes().items():
+            self._check_wanted()
             if wanted.get(start) == size and self._is_confirmed(start, size):
                 del wanted[start]
             else:
@@ -91,13 +123,13 @@ class SharedSegments(SegmentFiles):
     def _fetch(self, starts: list[int]) -> None:
         """Writes each segment while the next is on its way."""
         jobs = (partial(read_segment, self._journal_id, start) for start in starts)
-        fetches = (self._database.submit(job, _SECONDS_TO_FETCH) for job in jobs)
+        fetches = (self._database.submit(job, _SECONDS_TO_FETCH, FETCHES) for job in jobs)
         following = next(fetches, None)
         for start in starts:
             current, following = following, next(fetches, None)
             assert current is not None
             super().append(start, 0, current.result(), last=False)
-            self._claim()
+            self._check_wanted()
 
 
 async def extents(journal_id: str, connection: Connection) -> dict[int, int]:

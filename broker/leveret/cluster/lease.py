@@ -2,15 +2,22 @@
 
 import os
 import time
+from typing import Any
 
 from msgspec import Struct
 
-from leveret.cluster.database import Database
+from leveret.cluster.database import UPKEEP, Database
 
 SECONDS = 3.0
 _SECONDS_TRUSTED = 2.5  # from before the request was sent, so this clock always runs out first
 _SECONDS_TO_RENEW = 2
-_UNTIL = f"clock_timestamp() + interval '{SECONDS} seconds'"
+_TERM = f"interval '{SECONDS} seconds'"
+# A backend that waits for a standby does not notice that its client has gone.
+_END_EARLIER_CALLS = """
+    SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE usename = current_user
+        AND starts_with(application_name, 'leveret ' || $1)
+        AND application_name <> current_setting('application_name')
+"""
 
 
 class Address(Struct, frozen=True):
@@ -29,8 +36,9 @@ class Address(Struct, frozen=True):
 class Lease:
     """Once it has lapsed it stays so. The node then joins again, under another id."""
 
-    def __init__(self, database: Database) -> None:
-        self.member_id = os.urandom(8).hex()
+    def __init__(self, database: Database, process_id: str) -> None:
+        self.member_id = f"{process_id}-{os.urandom(4).hex()}"
+        self._process_id = process_id
         self._database = database
         self._deadline = 0.0
 
@@ -39,17 +47,17 @@ class Lease:
 
     async def take(self, address: Address) -> None:
         self._database.start_afresh(self.member_id)
-        join = f"INSERT INTO leveret.nodes VALUES ($1, $2, $3, $4, {_UNTIL})"
-        await self._database.value("SELECT 1")  # finding the primary is not to use the lease up
+        # This finds the primary too, which is not to use the lease up.
+        await self._ask(_END_EARLIER_CALLS, self._process_id)
         asked = time.monotonic()
-        where = address.host, address.port, address.tls
-        await self._database.value(join, self.member_id, *where, seconds=_SECONDS_TO_RENEW)
+        take = f"SELECT leveret.take_lease($1, $2, $3, $4, {_TERM})"
+        await self._ask(take, self.member_id, address.host, address.port, address.tls)
         self._deadline = asked + _SECONDS_TRUSTED
 
     async def renew(self) -> None:
         asked = time.monotonic()
-        renew = f"UPDATE leveret.nodes SET lease_until = {_UNTIL} WHERE id = $1 RETURNING true"
-        renewed = await self._database.value(renew, self.member_id, seconds=_SECONDS_TO_RENEW)
+        renew = f"UPDATE leveret.nodes SET lease_until = clock_timestamp() + {_TERM} WHERE id = $1"
+        renewed = await self._ask(f"{renew} RETURNING true", self.member_id)
         self._deadline = asked + _SECONDS_TRUSTED if renewed and self.is_held() else 0
 
     def give_up(self) -> None:
@@ -58,5 +66,7 @@ class Lease:
     async def leave(self) -> None:
         """Lets other nodes have its vhosts without waiting for it to run out."""
         self.give_up()
-        leave = "DELETE FROM leveret.nodes WHERE id = $1"
-        await self._database.value(leave, self.member_id, seconds=_SECONDS_TO_RENEW)
+        await self._ask("DELETE FROM leveret.nodes WHERE id = $1", self.member_id)
+
+    async def _ask(self, query: str, *values: object) -> Any:
+        return await self._database.value(query, *values, seconds=_SECONDS_TO_RENEW, use=UPKEEP)

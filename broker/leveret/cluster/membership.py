@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import logging
+import os
 from collections.abc import Callable, Iterator
 
 import msgspec
 from msgspec import Struct
 
-from leveret.cluster.database import Database
+from leveret.cluster.database import UPKEEP, Database
 from leveret.cluster.lease import Address, Lease
 from leveret.storage.errors import StorageError
 
@@ -33,7 +34,8 @@ class Membership:
 
     def __init__(self, database: Database, address: Address, on_lapse: Callable[[], None]) -> None:
         self.address = address
-        self.lease = Lease(database)
+        self._process_id = os.urandom(8).hex()
+        self.lease = Lease(database, self._process_id)
         self.survey = Survey()
         self.is_member = False
         self._database = database
@@ -55,10 +57,9 @@ class Membership:
             self._adopt(Survey())
 
     async def join(self) -> None:
-        lease = Lease(self._database)
+        lease = Lease(self._database, self._process_id)
         await lease.take(self.address)
-        earlier, self.lease, self.is_member = self.lease, lease, True
-        await earlier.leave()
+        self.lease, self.is_member = lease, True
         await self.look()
 
     async def keep_lease(self) -> None:
@@ -89,7 +90,9 @@ class Membership:
             lease = self.lease
             if not self.is_member:
                 return
-            text = await self._database.value("SELECT leveret.survey()", seconds=_SECONDS_TO_SURVEY)
+            text = await self._database.value(
+                "SELECT leveret.survey()", seconds=_SECONDS_TO_SURVEY, use=UPKEEP
+            )
             survey = msgspec.json.decode(text, type=Survey)
             if lease.member_id not in survey.members:
                 lease.give_up()

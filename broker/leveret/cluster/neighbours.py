@@ -9,6 +9,7 @@ from functools import partial
 from leveret.cluster import lease, relay
 from leveret.cluster.links import AnyGreeting, Http, Link, Links, Nudge
 from leveret.cluster.node import ClusterNode
+from leveret.cluster.ownership import MOVE
 from leveret.management.peers import Reply, Request
 from leveret.management.vhost_config import PENDING_IMPORT
 from leveret.storage.catalog import Key
@@ -18,7 +19,6 @@ from leveret.wire.errors import InternalError, NotFound
 _SECONDS_FOR_OWNER = 8  # within what clients allow for a handshake
 _SECONDS_FOR_CHORES = 120
 _SECONDS_BETWEEN_TRIES = 0.05
-_MOVE = "UPDATE leveret.journals SET wanted_by = nullif($2, owner) WHERE id = $1"
 
 Greet = Callable[[str, str], AnyGreeting]  # is given the ids of the sender and the receiver
 
@@ -43,7 +43,7 @@ class Neighbours:
         return self._membership.survey.owners.get(self._node.ownership.journal_of(vhost), "")
 
     def _id_of(self, name: str) -> str:
-        """A node that has restarted is listed twice until its earlier lease ends."""
+        """A node that has restarted is listed twice until its earlier lease, the first, ends."""
         members = self._membership.survey.members
         found = [member for member, address in members.items() if address.name == name]
         if not found:
@@ -60,11 +60,16 @@ class Neighbours:
         try:
             while not opening.done():  # a frozen node accepts links, and never answers
                 await asyncio.wait([opening], timeout=_SECONDS_BETWEEN_TRIES)
-                if not opening.done() and member not in self._membership.survey.members:
+                if member not in self._membership.survey.members:
                     raise ConnectionError(f"{address.name} has left the cluster")
-            return opening.result()
-        finally:
-            opening.cancel()
+            link = opening.result()
+            if link.transport.is_closing():  # its next protocol would never hear of that
+                raise ConnectionError(f"{address.name} has closed the link")
+            return link
+        except BaseException:
+            if not opening.cancel() and not opening.exception():
+                opening.result().transport.abort()
+            raise
 
     async def reach(self, vhost: str, greet: Greet) -> tuple[str, Link] | None:
         """The owner's id and a link to it, once it serves the vhost. None if it is this node."""
@@ -125,7 +130,7 @@ class Neighbours:
     async def move(self, vhost: str, name: str) -> None:
         member, journal_id = self._id_of(name), self._node.ownership.journal_of(vhost)
         try:
-            await self._node.database.value(_MOVE, journal_id, member)
+            await self._node.database.value(MOVE, journal_id, member)
         except StorageError as error:
             raise InternalError(str(error)) from None
         await self.spread_news()

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from leveret.cluster.catalog import SharedCatalog
 from leveret.cluster.database import Database
-from leveret.cluster.lease import Address
+from leveret.cluster.lease import Address, Lease
 from leveret.cluster.membership import Membership
 from leveret.cluster.ownership import Ownership
 from leveret.connections.environment import Environment
@@ -39,10 +39,11 @@ class ClusterNode(Node):
         self.name = address.name
         self.database = database
         self.membership = Membership(database, address, lambda: self.ownership.abandon_all())
-        self.ownership: Ownership = Ownership(self, database, self.membership)
+        self.ownership: Ownership = Ownership(self, database, self.membership, self._is_current)
         self.vhosts.absence_of = self._absence_of
         self.vhosts.on_change = self.membership.announce
         self._catalog = SharedCatalog(database, self.entries)
+        self._read_under: Lease | None = None
         self._routines: list[asyncio.Task[None]] = []
 
     def _absence_of(self, name: str) -> Exception:
@@ -51,7 +52,7 @@ class ClusterNode(Node):
     async def start(self) -> None:
         await self.membership.join()
         routines = self.membership.keep_lease, self.membership.keep_looking, self._keep_following
-        self._routines = [asyncio.create_task(routine()) for routine in routines]
+        self._routines = [asyncio.create_task(_persist(routine)) for routine in routines]
         await self.catch_up()
 
     async def stop(self) -> None:
@@ -65,6 +66,13 @@ class ClusterNode(Node):
         """With the database, as it is now."""
         await self.membership.look()
         await self._follow_survey()
+        async with self._changing:  # another task may still be putting the news into effect
+            pass
+
+    def _is_current(self) -> bool:
+        """Whether it has the catalog that the survey saw, or a later one."""
+        lease, survey = self.membership.lease, self.membership.survey
+        return self._read_under is lease and self._catalog.version >= survey.catalog_version
 
     async def _keep_following(self) -> None:
         while True:
@@ -75,14 +83,17 @@ class ClusterNode(Node):
 
     async def _follow_survey(self) -> None:
         self.ownership.reconcile()
-        membership = self.membership
-        if membership.is_member and membership.survey.catalog_version != self._catalog.version:
+        differs = self.membership.survey.catalog_version != self._catalog.version
+        if self.membership.is_member and (differs or not self._is_current()):
             await asyncio.shield(self._change(list))
 
     async def _change(self, plan: Callable[[], Iterable[Change]]) -> None:
         async with self._changing:
             while True:
-                await self._follow(self._mirrored(await self._catalog.news()))
+                lease = self.membership.lease
+                news = await self._catalog.news(whole=self._read_under is not lease)
+                self._read_under = lease
+                await self._follow(self._mirrored(news))
                 changes = await self._completed(plan())
                 if not changes or await self._catalog.apply(changes):
                     break
@@ -106,3 +117,13 @@ class ClusterNode(Node):
         self.ownership.reconcile()
         for name in names:
             await self.ownership.configure(name)
+
+
+async def _persist(routine: Callable[[], Awaitable[None]]) -> None:
+    """A node that stopped following its cluster would keep vhosts that it never serves."""
+    while True:
+        try:
+            await routine()
+        except Exception:
+            logger.exception("Internal error")
+            await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)

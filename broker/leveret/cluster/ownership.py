@@ -6,8 +6,10 @@ import logging
 import os
 import shutil
 import time
+from collections import Counter
 from collections.abc import Callable, Coroutine
 from functools import partial
+from threading import Event
 from typing import NamedTuple
 
 from leveret.cluster.database import Database
@@ -16,26 +18,38 @@ from leveret.cluster.membership import Membership
 from leveret.management.node import Node
 from leveret.management.peers import Elsewhere
 from leveret.management.vhost_config import PENDING_IMPORT, VHOST, make_config
-from leveret.storage.disk import DiskFolder
+from leveret.storage.catalog import Key
 from leveret.storage.errors import Damage, StorageError
 from leveret.wire.errors import AmqpError, ConnectionForced
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_BEFORE_REFETCHING = 10
+_SECONDS_BETWEEN_REMEDIES = 10  # for a failing cache
+_MOST_STARTING = 8  # each has a thread, and segments in memory
 _LEASE_LOST = "this node has lost touch with the cluster's database"
-_RELEASE = "UPDATE leveret.journals SET owner = NULL WHERE id = $1 AND owner = $2"
+MOVE = "UPDATE leveret.journals SET wanted_by = nullif($2, owner) WHERE id = $1"
+_RELEASE = (
+    "UPDATE leveret.journals SET owner = NULL WHERE id = $1 AND owner = $2 AND wanted_by <> owner"
+)
 
 
 class Claim(NamedTuple):
     journal_id: str
     member_id: str
     since: float
+    given_up: Event
 
 
 class Ownership:
-    def __init__(self, node: Node, database: Database, membership: Membership) -> None:
+    def __init__(
+        self,
+        node: Node,
+        database: Database,
+        membership: Membership,
+        has_current_catalog: Callable[[], bool],
+    ) -> None:
         self._node = node
+        self._has_current_catalog = has_current_catalog
         self._database = database
         self._membership = membership
         self._caches = node.folder.path / "cache"
@@ -55,17 +69,23 @@ class Ownership:
         for name in self._claims:
             if reason := self._reason_to_stop(name):
                 self._start_errand(("stop", name), partial(self._stop, name, reason))
-        if self._stopping or not self._membership.is_member:
+            elif isinstance(self._lasting_problem(name), OSError) and (heir := self._heir()):
+                self._start_errand(("hand on", name), partial(self._hand_on, name, heir))
+        # A policy that has since been removed could expire or drop a vhost's messages.
+        if self._stopping or not self._membership.is_member or not self._has_current_catalog():
             return
+        starting = sum(not (r.vhost or r.problem) for r in self._node.vhosts.runners.values())
         for (name,), entry in self._node.entries[VHOST].items():
             if name not in self._claims and self._membership.owns(entry["journal"]):
                 if entry["journal"] in self._membership.survey.moves:
                     self._start_errand(("release", name), partial(self._release, entry["journal"]))
-                else:
+                elif starting < _MOST_STARTING and ("release", name) not in self._errands:
                     self._take(name, entry["journal"])
-        if any(self.serves(key[0]) for key in self._node.entries[PENDING_IMPORT]):
+                    starting += 1
+        if any(map(self._can_finish, self._node.entries[PENDING_IMPORT])):
             self._start_errand(("import",), self._finish_imports)
-        self._discard_caches()
+        with contextlib.suppress(OSError):  # the vhosts report a failing disk
+            self._discard_caches()
 
     def _reason_to_stop(self, name: str) -> str | None:
         claim, membership = self._claims[name], self._membership
@@ -79,19 +99,32 @@ class Ownership:
             return f"vhost '{name}' is deleted"  # nothing else takes it from a live node
         if claim.journal_id in membership.survey.moves:
             return f"vhost '{name}' is moving to another node"
-        runner = self._node.vhosts.runners.get(name)
-        damaged = runner is not None and isinstance(runner.problem, Damage)
-        if damaged and time.monotonic() > claim.since + _SECONDS_BEFORE_REFETCHING:
+        if isinstance(self._lasting_problem(name), Damage):
             return "its cached journal is damaged"
         return None
 
+    def _lasting_problem(self, name: str) -> Exception | None:
+        runner = self._node.vhosts.runners.get(name)
+        is_due = time.monotonic() > self._claims[name].since + _SECONDS_BETWEEN_REMEDIES
+        return runner.problem if runner is not None and is_due else None
+
+    def _heir(self) -> str | None:
+        """The other node that owns the fewest."""
+        survey = self._membership.survey
+        others = survey.members.keys() - {self._membership.lease.member_id}
+        return min(others, key=Counter(survey.owners.values()).__getitem__, default=None)
+
+    async def _hand_on(self, name: str, heir: str) -> None:
+        logger.warning("This node's disk is failing vhost %r, so another node gets it", name)
+        await self._database.value(MOVE, self.journal_of(name), heir)
+        await self._membership.look()
+
     def _take(self, name: str, journal_id: str) -> None:
-        node, lease, folder = self._node, self._membership.lease, self._caches / journal_id
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        node, lease, given_up = self._node, self._membership.lease, Event()
         logger.info("Taking vhost %r", name)
-        self._claims[name] = Claim(journal_id, lease.member_id, time.monotonic())
-        cache, size = DiskFolder(folder), node.folder.segment_size
-        layout = partial(shared_layout, self._database, lease, journal_id, cache, size)
+        self._claims[name] = Claim(journal_id, lease.member_id, time.monotonic(), given_up)
+        cache, size = self._caches / journal_id, node.folder.segment_size
+        layout = partial(shared_layout, self._database, lease, journal_id, cache, size, given_up)
         node.vhosts.add(name, layout, make_config(name, node.entries, node.scheduler))
 
     async def configure(self, name: str) -> None:
@@ -102,6 +135,7 @@ class Ownership:
 
     async def _stop(self, name: str, reason: str) -> None:
         logger.info("Giving up vhost %r: %s", name, reason)
+        self._claims[name].given_up.set()
         await self._node.vhosts.stop(name, reason)
         del self._claims[name]
         self._membership.announce()
@@ -111,11 +145,16 @@ class Ownership:
         if self._node.peers is not None:
             await self._node.peers.spread_news()
 
+    def _can_finish(self, key: Key) -> bool:
+        """Any node discards an import whose vhost has been deleted."""
+        is_pending = key in self._node.entries[PENDING_IMPORT]
+        return is_pending and (self.serves(key[0]) or not self.journal_of(key[0]))
+
     async def _finish_imports(self) -> None:
         from leveret.management.definitions.importing import finish_import
 
         for key in sorted(self._node.entries[PENDING_IMPORT]):
-            if self.serves(key[0]):
+            if self._can_finish(key):
                 for warning in await finish_import(self._node, key):
                     logger.warning("Finishing an import: %s", warning)
         self._membership.announce()

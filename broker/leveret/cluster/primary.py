@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import logging
+import re
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import urlsplit
 
 import asyncpg
 
 from leveret.cluster.errors import DatabaseAway, UnsafeDatabase
+from leveret.storage.errors import StorageError
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
@@ -17,19 +18,35 @@ else:
 
 logger = logging.getLogger(__name__)
 
-FAILURES = (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError)
+FAILURES = (
+    OSError,
+    ValueError,
+    OverflowError,  # a port above 65535
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,  # as when the server has just ended an idle connection
+)
+_HOST = r"(?:\[[\w:.%]+\]|[\w.%-]*)(?::[0-9]+)?"
+_URL = re.compile(
+    rf"(?P<login>postgres(?:ql)?://(?:[^/?#@\[\]]*@)?)(?P<hosts>{_HOST}(?:,{_HOST})*)"
+    r"(?P<rest>(?:/[^?#@]*)?(?:\?(?:[\w.]+=[^&#]*(?:&(?=.)|$))*)?)",
+    re.ASCII,
+)
 _SECONDS_TO_CONNECT = 2
 _SECONDS_FOR_RIVALS = 0.1  # for which other hosts are awaited once a primary has answered
 _SESSION = {
     "client_min_messages": "warning",  # a warning is the only sign of an unreplicated commit
     "default_transaction_isolation": "read committed",
     "statement_timeout": "0",
+    "lock_timeout": "0",
     "idle_in_transaction_session_timeout": "10s",
 }
 _HEALTH = """
     SELECT CASE WHEN NOT pg_is_in_recovery()
             THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END,
-        current_setting('fsync'), current_setting('synchronous_commit'),
+        current_setting('fsync'),
+        -- Once set for the session, it no longer follows the server's configuration.
+        set_config('synchronous_commit', current_setting('synchronous_commit'), false),
         current_setting('synchronous_standby_names') <> '',
         ARRAY(SELECT sync_state FROM pg_stat_replication WHERE state IS DISTINCT FROM 'backup'
               AND pid NOT IN (SELECT active_pid FROM pg_replication_slots
@@ -139,11 +156,16 @@ def _hang_up(probe: asyncio.Task[tuple[Connection, Health]]) -> None:
 
 
 def _one_for_each_host(url: str) -> list[str]:
-    scheme, _, rest = url.partition("://")
-    end = min((rest + mark).index(mark) for mark in "/?")
-    user, at, hosts = rest[:end].rpartition("@")
-    return [f"{scheme}://{user}{at}{host}{rest[end:]}" for host in hosts.split(",")]
+    """Refuses a URL in which part of a password could be taken for a host, and so be logged."""
+    found = _URL.fullmatch(url.strip())
+    if found is None:
+        raise StorageError(
+            "the cluster's URL is not of the form postgresql://user:password@host:port/database. "
+            "In a password, write @ / ? # [ ] & % as %40 %2F %3F %23 %5B %5D %26 %25"
+        )
+    return [found["login"] + host + found["rest"] for host in found["hosts"].split(",")]
 
 
 def _host_of(url: str) -> str:
-    return urlsplit(url).netloc.rpartition("@")[2] or "its default address"
+    found = _URL.fullmatch(url)
+    return (found and found["hosts"]) or "its default address"

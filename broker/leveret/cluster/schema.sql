@@ -1,7 +1,7 @@
 -- Each change is one call of a function, so that a node which freezes between two statements
 -- holds no lock.
 
-CREATE SCHEMA leveret;
+CREATE SCHEMA IF NOT EXISTS leveret;
 
 CREATE TABLE leveret.cluster (
     format integer NOT NULL,
@@ -19,7 +19,7 @@ CREATE TABLE leveret.entries (
 CREATE INDEX ON leveret.entries (version);
 
 CREATE TABLE leveret.nodes (
-    id text PRIMARY KEY,  -- new with each lease
+    id text PRIMARY KEY,  -- PROCESS-LEASE, so it is new with each lease
     host text NOT NULL,
     port integer NOT NULL,
     tls boolean NOT NULL,
@@ -131,15 +131,38 @@ END $$;
 
 -- Keeps the journals that are named, and drops all others.
 CREATE FUNCTION leveret.list_journals(ids text[]) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    doomed text[];  -- chosen once, since another node may be adding one
 BEGIN
     IF (SELECT count(*) FROM leveret.journals WHERE id = ANY (ids)) < cardinality(ids) THEN
         RAISE 'the journal of a vhost is missing';
     END IF;
     UPDATE leveret.journals SET listed = true WHERE id = ANY (ids) AND NOT listed;
-    PERFORM FROM leveret.journals WHERE id <> ALL (ids) FOR UPDATE;
-    PERFORM leveret.remove_segment(journal, start) FROM leveret.segments WHERE journal <> ALL (ids);
-    DELETE FROM leveret.journals WHERE id <> ALL (ids);
+    doomed := ARRAY(SELECT id FROM leveret.journals WHERE id <> ALL (ids) FOR UPDATE);
+    PERFORM leveret.remove_segment(journal, start) FROM leveret.segments
+        WHERE journal = ANY (doomed);
+    DELETE FROM leveret.journals WHERE id = ANY (doomed);
     RETURN true;
+END $$;
+
+-- A process that has lost its lease takes a new one, and keeps whatever nobody has taken from it.
+CREATE FUNCTION leveret.take_lease(
+    node text, host text, port integer, tls boolean, term interval
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    earlier text[];
+BEGIN
+    PERFORM pg_advisory_xact_lock('leveret.nodes'::regclass::bigint);
+    earlier := ARRAY(
+        SELECT id FROM leveret.nodes WHERE split_part(id, '-', 1) = split_part(node, '-', 1));
+    INSERT INTO leveret.nodes VALUES (node, host, port, tls, clock_timestamp() + term);
+    IF cardinality(earlier) > 0 THEN
+        UPDATE leveret.journals SET owner = node WHERE owner = ANY (earlier);
+        DELETE FROM leveret.nodes WHERE id = ANY (earlier);
+        -- Nobody had ended its lease, so the database was away. The others get time to return.
+        UPDATE leveret.nodes SET lease_until = clock_timestamp() + term
+            WHERE lease_until < clock_timestamp() + term / 3;
+    END IF;
 END $$;
 
 -- Ends leases that have run out, and finds an owner for each journal that has none.
@@ -173,7 +196,8 @@ BEGIN
     END IF;
     RETURN (SELECT json_build_object(
         'catalog_version', catalog_version,
-        'members', (SELECT coalesce(json_object_agg(id, n), '{}') FROM leveret.nodes n),
+        'members', (SELECT coalesce(json_object_agg(id, n ORDER BY lease_until), '{}')
+                    FROM leveret.nodes n),
         'owners', (SELECT coalesce(json_object_agg(id, owner), '{}')
                    FROM leveret.journals WHERE owner IS NOT NULL),
         'moves', (SELECT coalesce(json_object_agg(id, wanted_by), '{}')

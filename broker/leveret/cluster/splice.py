@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
+_SECONDS_TO_LINGER = 30  # for which one end may take what the other sent before it closed
+
 
 class _End(asyncio.Protocol):
     def __init__(self, other: asyncio.Transport, on_lost: Callable[[], None]) -> None:
@@ -36,15 +38,17 @@ class Splice:
         on_ended: Callable[[], None],
     ) -> None:
         self._transports = client, owner
-        self._open_ends = 2
+        self._lingering: asyncio.TimerHandle | None = None
         self._on_ended = on_ended
         client.set_protocol(_End(owner, self._on_lost))
         owner.set_protocol(_End(client, self._on_lost))
         client.resume_reading()
 
     def _on_lost(self) -> None:
-        self._open_ends -= 1
-        if not self._open_ends:
+        if self._lingering is None:
+            self._lingering = asyncio.get_running_loop().call_later(_SECONDS_TO_LINGER, self.abort)
+        else:
+            self._lingering.cancel()
             self._on_ended()
 
     def close(self) -> None:

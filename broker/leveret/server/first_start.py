@@ -75,4 +75,4 @@ async def _furnish(node: Node, settings: Settings, has_other_users: bool) -> Non
         user = {"password_hash": text, "hashing_algorithm": algorithm, "tags": ["administrator"]}
         everything = dict.fromkeys(("configure", "write", "read"), ".*")
         changes += [Change(USER, (name,), user), Change(PERMISSION, (name, vhost), everything)]
-    await node.change(lambda: changes)
+    await node.change(lambda: [] if node.entries[_FURNISHED] else changes)  # by another node

@@ -55,6 +55,9 @@ async def _answer(
                 sent += len(piece)
         except InternalError:
             sent = -1
-        if sent != (response.content_length or sent) or sent < 0:
-            response.force_close()  # so that the client sees that it was cut short
+        is_whole = sent >= 0 and (
+            request.method == "HEAD" or response.content_length in (None, sent)
+        )
+        if not is_whole and request.transport is not None:
+            request.transport.close()  # before a last chunk can say that the answer is complete
     return response
