@@ -10,6 +10,10 @@ RUN := build/run/bin
 SOURCE := $(shell find broker/leveret -type f -not -path '*/__pycache__/*') pyproject.toml setup.py
 NEEDS_MORE := node or system or rabbitmq or browser or container or packaging or postgres
 
+# A new environment with the compiled wheel and what the tests need.
+install_compiled = $(PYTHON) -m venv --clear --without-pip $(1) && $(DEV)/uv pip install -q \
+	--compile-bytecode --python $(1)/bin/python -r requirements-dev.txt build/wheel/*.whl
+
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export OLD_PIKA_PATH := $(CURDIR)/build/old-pika
 
@@ -31,10 +35,9 @@ lint: .venv/installed
 	$(DEV)/lint-imports
 
 # The same tests, against the compiled wheel installed outside the checkout.
-test-compiled: build/wheel/built clients
+test-compiled: build/wheel/built .venv/installed clients
 	set -e; outside=$$(mktemp -d); trap 'rm -rf "$$outside"' EXIT; \
-	$(PYTHON) -m venv $$outside; \
-	$$outside/bin/pip install -q -r requirements-dev.txt build/wheel/*.whl; \
+	$(call install_compiled,$$outside); \
 	$$outside/bin/python -c "from leveret.server.process import is_compiled; assert is_compiled()"; \
 	$$outside/bin/pytest $(PYTEST_OPTIONS) -m "not (rabbitmq or browser or container or packaging or postgres)"; \
 	$$outside/bin/pytest conformance $(PYTEST_OPTIONS)
@@ -45,9 +48,7 @@ test-packaging: .venv/installed
 
 # Needs root, micromamba to install PostgreSQL, iproute2 and nftables. FAULTS=100 is the long run.
 test-cluster: build/wheel/built .venv/installed clients
-	$(PYTHON) -m venv build/cluster
-	build/cluster/bin/pip install -q -r requirements-dev.txt
-	build/cluster/bin/pip install -q --no-deps --force-reinstall build/wheel/*.whl
+	$(call install_compiled,build/cluster)
 	CLUSTER_FAULTS=$(FAULTS) build/cluster/bin/pytest -n 2 -m postgres tests/cluster
 
 # Needs micromamba to install RabbitMQ, and apt to fetch rabbitmqadmin.
