@@ -2,44 +2,32 @@
 
 import logging
 import os
-import struct
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pamqp import commands
-from pika.spec import Channel, Connection
 
 from conformance.support import frames
-from leveret.queues.arguments import ARGUMENTS
 from leveret.wire import tables
+from tests.fuzz.extremes import (
+    ARGUMENT_NAMES,
+    FIELDS,
+    HEADER_NAMES,
+    NAMES,
+    NUMBERS,
+    NUMERALS,
+    TYPES,
+)
 from tests.fuzz.mutations import mutated
+from tests.fuzz.talker import Talker
 from tests.support.rig import CRAMPED, ROOMY, Rig
 
 DAY = 86_400_000
-NAMES = [b"a", b"a", b"a", b"b", b"", b"amq.topic", b"amq.rabbitmq.reply-to", b"#.*", b"n" * 255]
-TYPES = [b"direct", b"fanout", b"topic", b"headers", b"x-consistent-hash", b"x-delayed-message"]
-WORDS = [b"quorum", b"stream", b"first", b"any", b"reject-publish-dlx", b"at-least-once", b"1"]
-WORDS += [b"9" * 30, b"9" * 30 + b"Y", b"\xff", "\N{SUPERSCRIPT TWO}".encode()]
-NUMBERS = [0, 1, 2, -1, 255, 1 << 31, 315_360_000_000, (1 << 63) - 1, -(1 << 63)]
-ARGUMENT_NAMES = [*ARGUMENTS, "alternate-exchange", "x-delayed-type", "hash-header", "x-match"]
-ARGUMENT_NAMES += ["hash-property", "x-priority", "x-stream-offset", "x-stream-filter"]
-HEADER_NAMES = ["x-delay", "CC", "BCC", "x-death", "x-delivery-count", "x-stream-filter-value", "a"]
-
-_plain_fields = st.one_of(
-    st.sampled_from(NUMBERS).map(tables.integer_field),
-    st.sampled_from(NAMES + TYPES + WORDS).map(tables.text_field),
-    st.sampled_from(NUMBERS).map(tables.timestamp_field),
-    st.sampled_from([1.5, 1e308, float("inf"), float("nan")])
-    .map(struct.Struct(">d").pack)
-    .map(b"d".__add__),
-    st.sampled_from([tables.VOID, tables.TRUE, b"D\xff\x7f\xff\xff\xff", b"x\0\0\0\1\xff"]),
-)
-_fields = _plain_fields | st.lists(_plain_fields, max_size=2).map(tables.array_field)
 
 
 def _tables_of(names):
-    chosen = st.dictionaries(st.sampled_from(names), _fields, max_size=2)
+    chosen = st.dictionaries(st.sampled_from(names), st.sampled_from(FIELDS), max_size=2)
     return chosen.map(lambda table: tables.table_field(table)[1:])
 
 
@@ -81,7 +69,7 @@ def _publications(draw):
         (12, st.just(b"\2")),
         (11, _numbers(1)),
         (9, _short_strings(NAMES)),
-        (8, _short_strings([b"0", b"5", b"315360000000", *WORDS[-4:]])),
+        (8, _short_strings([b"0", b"5", b"315360000000", *NUMERALS])),
     ]:
         if draw(st.booleans()):
             flags, raw = flags | 1 << bit, raw + draw(values)
@@ -109,39 +97,6 @@ _steps = st.one_of(
     mutated(_sent).map(lambda data: ("send and hang up", data)),
     st.sampled_from([("wait", 10), ("jump", DAY), ("jump", -DAY), ("alarm", 1), ("alarm", 0)]),
 )
-
-
-class Talker:
-    """It opens again whatever the broker closes. It does not decode what it is delivered."""
-
-    def __init__(self, rig):
-        self.rig = rig
-        self.connect()
-        self.peer.queue("a", {"x-dead-letter-exchange": "a", "x-max-priority": 2}, holding="12")
-        self.peer.exchange("a", "x-delayed-message", {"x-delayed-type": "topic"})
-        self.peer.bind("a", "a", "#")
-
-    def connect(self):
-        self.peer = self.rig.connect()
-        self.peer.ignored_frames = (frames.HEADER, frames.BODY)
-
-    def reconnect(self):
-        self.peer.drop()
-        self.connect()
-
-    def take_step(self, action, value):
-        if action.startswith("send"):
-            self.peer.put(value)
-        elif action == "wait":
-            self.rig.advance(value)
-        elif action == "jump":
-            self.rig.set_clock(value)
-        else:
-            self.rig.set_alarms(disk=bool(value))
-        if self.peer.take(Connection.Close, Channel.CloseOk) or action.endswith("hang up"):
-            self.reconnect()
-        elif self.peer.take(Channel.Close):
-            self.peer.put(*map(frames.method_frame, (Channel.CloseOk(), Channel.Open())))
 
 
 @pytest.mark.parametrize("cache", [ROOMY, CRAMPED], ids=["in memory", "paged out"])
