@@ -6,12 +6,11 @@ import json
 import subprocess
 import uuid
 from typing import NamedTuple
-from urllib.error import HTTPError
-from urllib.parse import quote, urlsplit
-from urllib.request import Request, urlopen
+from urllib.parse import urlsplit
 
 import pika
 
+from conformance.support.api import Api, part
 from tests.support.process import LEVERET, wait_until
 
 
@@ -27,24 +26,15 @@ class Site:
 
     @property
     def url(self):
-        return f"{self.root_url}/{quote(self.vhost, safe='')}"
+        return f"{self.root_url}/{part(self.vhost)}"
 
     def api(self, method, path, body=None):
         """`{v}` in the path is the vhost. The answer is None for what does not exist."""
-        login = base64.b64encode(b"guest:guest").decode()
-        request = Request(
-            f"{self.http_url}/api/{path.format(v=quote(self.vhost, safe=''))}",
-            data=None if body is None else json.dumps(body).encode(),
-            headers={"Authorization": f"Basic {login}", "Content-Type": "application/json"},
-            method=method,
-        )
-        try:
-            with urlopen(request) as response:
-                return json.loads(response.read() or "{}")
-        except HTTPError as error:
-            with error:
-                if error.code != 404:
-                    raise AssertionError(error.read()) from error
+        reply = Api(self.http_url).call(method, path.format(v=part(self.vhost)), body)
+        if reply.status == 404:
+            return None
+        assert reply.status < 300, reply.body
+        return reply.json if reply.body else {}
 
     def create(self):
         self.api("PUT", "vhosts/{v}", {})

@@ -32,6 +32,13 @@ def test_users_policies_and_routing_work_on_the_target(pair):
     assert pair.migrate()["definitions"] == {}
 
 
+@only_leveret
+def test_the_targets_warnings_are_noted(pair):
+    pair.source.fill("orders", arguments={"x-queue-type": "quorum"})
+
+    assert any("single copy here: 'orders'" in note for note in pair.migrate()["notes"])
+
+
 def test_a_user_that_the_target_has_keeps_its_password(pair):
     pair.source.add_user("old")
     pair.target.create()

@@ -85,3 +85,17 @@ def test_follow_moves_later_messages_and_later_queues_until_it_is_stopped(pair):
     assert running.returncode == 0
     assert counts(report)["jobs"] == (2, 5, 0)
     assert pair.target.bodies("jobs") == numbered(5)
+
+
+def test_follow_carries_a_binding_that_comes_after_its_queue(pair):
+    pair.source.fill("jobs", numbered(1))
+
+    with subprocess.Popen(pair.command("--follow"), stdout=subprocess.DEVNULL) as running:
+        try:
+            pair.target.wait_for("jobs", 1)
+            pair.source.channel().queue_bind("jobs", "amq.direct", "late")
+        finally:
+            running.terminate()
+
+    pair.target.channel().basic_publish("amq.direct", "late", b"routed")
+    assert pair.target.bodies("jobs") == [b"0", b"routed"]

@@ -150,6 +150,36 @@ def test_a_length_limit_on_the_target_discards_nothing(pair):
         assert pair.target.bodies(queue) == [b"a", b"b"]
 
 
+def test_a_ttl_on_the_target_discards_nothing(pair):
+    pair.target.create()
+    pair.target.api("PUT", "policies/{v}/p", {"pattern": "p", "definition": {"message-ttl": 0}})
+    hour = {"x-message-ttl": 3_600_000}
+    pair.source.fill("shorter", numbered(3), hour)
+    pair.target.fill("shorter", arguments={"x-message-ttl": 0})
+    pair.source.fill("dead-end", numbered(3), hour | {"x-dead-letter-exchange": ""})
+    pair.target.fill("dead-end", arguments=hour)
+    pair.source.fill("same", numbered(3), hour)
+    pair.source.fill("policy", numbered(3))
+    wait_until(lambda: "effective_policy_definition" in pair.source.api("GET", "queues/{v}/policy"))
+
+    report = pair.migrate(status=1)
+
+    kept = dict.fromkeys(("shorter", "dead-end", "policy"), (3, 0, 3))
+    assert counts(report) == kept | {"same": (3, 3, 0)}
+    assert ["would discard" in problem for problem in report["not_carried"]] == [True] * 3
+
+
+@pytest.mark.parametrize("pair", ["leveret-to-leveret"], indirect=True)
+def test_messages_without_room_do_not_use_up_their_delivery_limit(pair):
+    pair.source.fill("jobs", numbered(3), {"x-delivery-limit": 0})
+    pair.target.create()
+    pair.target.fill("jobs", arguments={"x-max-length-bytes": 2})
+
+    pair.migrate(status=1)
+
+    assert pair.source.bodies("jobs") == numbered(3)
+
+
 def test_held_messages_and_exclusive_queues_are_named(pair):
     pair.source.fill("jobs", numbered(3))
     worker = pair.source.channel()

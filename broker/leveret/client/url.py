@@ -4,6 +4,7 @@ import ssl
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from leveret.addresses import authority
 from leveret.client.errors import ClientError
 
 _PORTS = {"amqp": 5672, "amqps": 5671}
@@ -25,10 +26,7 @@ class BrokerUrl:
     heartbeat: int = 60
 
     def __str__(self) -> str:
-        return f"{'amqps' if self.tls else 'amqp'}://{self.authority()}"
-
-    def authority(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return f"{'amqps' if self.tls else 'amqp'}://{authority(self.host, self.port)}"
 
 
 def parse_url(text: str) -> BrokerUrl:

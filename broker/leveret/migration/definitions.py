@@ -36,7 +36,7 @@ _BROKERS_OWN = ("internal_cluster_id", "cluster_name", "cluster_tags")
 
 class Definitions:
     def __init__(self, source: Side, target: Side, report: Report) -> None:
-        self.vhosts: dict[str, str] = {}  # the chosen ones, with their names on the target
+        self._vhosts: dict[str, str] = {}  # the chosen ones, with their names on the target
         self.on_target: Item = {}  # its latest export
         self._source = source
         self._target = target
@@ -51,7 +51,7 @@ class Definitions:
         if self.on_target.get("product_name") != "Leveret":
             added["users"] = [self._for_rabbitmq(user) for user in added["users"]]
         added["permissions"] += self._own_permissions(added["permissions"])
-        if not dry_run:
+        if not dry_run and any(added.values()):
             refusals: dict[str, str] = {}
             for kind, items in added.items():
                 refusals |= await self._import(kind, items)
@@ -60,14 +60,17 @@ class Definitions:
             added = {kind: self._arrived(kind, items, refusals) for kind, items in added.items()}
         self._report.definitions.update({kind: len(new) for kind, new in added.items() if new})
 
+    def renamed(self, vhost: str) -> str:
+        return self._target.url.vhost or vhost
+
     def _choose(self, export: Item) -> dict[str, list[Item]]:
         chosen = {kind: [*export.get(kind, ())] for kind in _IDENTITIES}
         names = [vhost["name"] for vhost in chosen["vhosts"]]
-        self.vhosts = dict(zip(names, names, strict=True))
+        self._vhosts = dict(zip(names, names, strict=True))
         if (only := self._source.url.vhost) is not None:
             if only not in names:
                 raise ClientError(f"{self._source.url} has no vhost '{only}'")
-            self.vhosts = {only: self._target.url.vhost or only}
+            self._vhosts = {only: self.renamed(only)}
             users = {each["user"] for each in chosen["permissions"] if each["vhost"] == only}
             chosen["users"] = [user for user in chosen["users"] if user["name"] in users]
             chosen["global_parameters"] = []
@@ -76,9 +79,9 @@ class Definitions:
         for kind, items in chosen.items():
             field = "name" if kind == "vhosts" else "vhost"
             chosen[kind] = [
-                item | {field: self.vhosts[item[field]]} if field in item else item
+                item | {field: self._vhosts[item[field]]} if field in item else item
                 for item in items
-                if (field not in item or item[field] in self.vhosts) and self._carries(kind, item)
+                if (field not in item or item[field] in self._vhosts) and self._carries(kind, item)
             ]
         return chosen
 
@@ -121,7 +124,7 @@ class Definitions:
         known = {*self._present("permissions"), *(_identity("permissions", p) for p in coming)}
         everything = dict.fromkeys(("configure", "write", "read"), ".*")
         user = self._target.url.user
-        grants = [{"user": user, "vhost": vhost, **everything} for vhost in self.vhosts.values()]
+        grants = [{"user": user, "vhost": vhost, **everything} for vhost in self._vhosts.values()]
         grants = [grant for grant in grants if _identity("permissions", grant) not in known]
         for grant in grants:
             self._report.note(f"user '{user}' gets full permissions in vhost '{grant['vhost']}'")
@@ -130,8 +133,9 @@ class Definitions:
     async def _import(self, kind: str, items: list[Item]) -> dict[str, str]:
         """Halves what is refused, until the reasons belong to single items."""
         try:
-            if items:
-                await self._target.post("definitions", {kind: items})
+            if items and (answer := await self._target.post("definitions", {kind: items})):
+                for warning in answer.get("warnings", ()):
+                    self._report.note(warning)
         except ApiError as refusal:
             if len(items) == 1:
                 return {

@@ -21,6 +21,7 @@ Details = dict[str, Any]  # a queue or exchange, as the HTTP API lists it
 Visit = Callable[[Transfer, Details, Connection], Awaitable[None]]
 
 _FOLLOW_SECONDS = 1
+_DEFINITIONS_SECONDS = 5  # an export costs the source more than a list of queues
 
 
 class Migration:
@@ -48,23 +49,30 @@ class Migration:
         await self._definitions.copy(dry_run)
         queues = await self._list("queues")
         await self._visit(queues, self._count)
-        while not dry_run:
+        if not dry_run:
             await self._visit(queues, self._move)
-            if not follow:
-                break
-            self._report.activity = "Following; Ctrl-C ends it"
-            with suppress(TimeoutError):
-                await asyncio.wait_for(context.stop.wait(), _FOLLOW_SECONDS)
-                break
-            queues = await self._list("queues")
-            if any(
-                _key(queue) not in self._transfers for queue in queues if not queue["exclusive"]
-            ):
-                await self._definitions.copy(dry_run)
+            if follow:
+                await self._follow()
+            # Without a binding that was made meanwhile, the target would drop what it routed.
+            await self._definitions.copy(dry_run)
         self._report.activity = "Counting what is left"
         await self._name_delayed()  # first, or one could fall due between the two counts
         queues = await self._settled_queues()
         await self._visit(queues, self._name_holders if dry_run else self._name_leftovers)
+
+    async def _follow(self) -> None:
+        copied_at = monotonic()
+        while True:
+            self._report.activity = "Following; Ctrl-C ends it"
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._context.stop.wait(), _FOLLOW_SECONDS)
+                return
+            queues = await self._list("queues")
+            movable = {_key(queue) for queue in queues if not queue["exclusive"]}
+            if movable - self._transfers.keys() or monotonic() - copied_at > _DEFINITIONS_SECONDS:
+                await self._definitions.copy(dry_run=False)
+                copied_at = monotonic()
+            await self._visit(queues, self._move)
 
     async def _list(self, kind: str) -> list[Details]:
         source = self._context.source
@@ -134,9 +142,7 @@ class Migration:
         if vhost in self._distinct:
             return
         probe = await control.call(Queue.Declare, exclusive=True)
-        async with self._context.target.connect(
-            self._definitions.vhosts.get(vhost, vhost)
-        ) as target:
+        async with self._context.target.connect(self._definitions.renamed(vhost)) as target:
             try:
                 await look_at(target, probe.queue)
             except ChannelClosed as refusal:

@@ -1,4 +1,4 @@
-"""A full queue confirms a publish and drops its oldest message, so confirms are not enough."""
+"""A queue confirms a publish even if its limits then drop a message, so confirms are not enough."""
 
 import asyncio
 import math
@@ -11,6 +11,8 @@ from leveret.migration.side import Side, look_at
 
 STATISTICS_SECONDS = 12  # RabbitMQ's figures are up to twice its five-second interval behind
 _LIMITS = ("max-length", "max-length-bytes")
+_TTL = "message-ttl"
+_POLICY = "effective_policy_definition"
 
 
 class Room:
@@ -22,8 +24,8 @@ class Room:
         self._queue = queue
         self._most_messages = self._bytes_left = math.inf
 
-    async def measure(self, export: dict[str, Any]) -> None:
-        """`export` is the target's definitions."""
+    async def measure(self, export: dict[str, Any]) -> dict[str, Any]:
+        """`export` is the target's definitions. Returns the queue, as its HTTP API shows it."""
         vhost = self._connection.url.vhost or "/"
         policies = [policy["definition"] for policy in export.get("policies", ())]
         policies += [
@@ -31,35 +33,61 @@ class Room:
             for parameter in export.get("parameters", ())
             if parameter["component"] == "operator_policy"
         ]
-        policies_matter = any(limit in policy for policy in policies for limit in _LIMITS)
+        policies_matter = any(limit in policy for policy in policies for limit in (*_LIMITS, _TTL))
         deadline = monotonic() + STATISTICS_SECONDS
         while True:
             ready, _ = await look_at(self._connection, self._queue)
             queue = await self._target.get("queues", vhost, self._queue)
-            self._most_messages, most_bytes = (_limit(queue, name) for name in _LIMITS)
+            self._most_messages, most_bytes = (_length_limit(queue, name) for name in _LIMITS)
             self._bytes_left = most_bytes - (queue.get("message_bytes_ready", 0) if ready else 0)
-            knows_policy = "effective_policy_definition" in queue or not policies_matter
+            knows_policy = _POLICY in queue or not policies_matter
             knows_bytes = (
                 not ready or most_bytes == math.inf or queue.get("messages_ready") == ready
             )
             if knows_policy and knows_bytes:
-                return
+                return queue
             if monotonic() > deadline:
-                raise ClientError("cannot tell whether its length limit on the target leaves room")
+                raise ClientError("cannot tell whether its limits on the target leave room")
             await asyncio.sleep(0.25)
 
     async def claim(self, messages: int, size: int) -> None:
+        await self.check(messages, size)
         self._bytes_left -= size
+
+    async def check(self, messages: int, size: int) -> None:
         ready = 0
         if self._most_messages < math.inf:
             ready, _ = await look_at(self._connection, self._queue)
-        if ready + messages > self._most_messages or self._bytes_left < 0:
+        if ready + messages > self._most_messages or size > self._bytes_left:
             raise ClientError("its length limit on the target would discard messages")
 
 
-def _limit(queue: dict[str, Any], name: str) -> float:
-    arguments, policy = queue.get("arguments") or {}, queue.get("effective_policy_definition") or {}
+def check_expiry(source: dict[str, Any], target: dict[str, Any]) -> None:
+    """Refuses a target that would let messages expire sooner, or with nowhere to go."""
+    # RabbitMQ shows a new queue's policy only late, and the target was given the same policies.
+    source = {_POLICY: target.get(_POLICY)} | source
+    if _least(target, _TTL) < _least(source, _TTL):
+        raise ClientError("its shorter TTL on the target would discard messages")
+    keeps_the_dead = [bool(_values(each, "dead-letter-exchange")) for each in (source, target)]
+    if _least(target, _TTL) < math.inf and keeps_the_dead == [True, False]:
+        raise ClientError(
+            "its TTL would discard messages on the target, where it has no dead-letter exchange"
+        )
+
+
+def _length_limit(queue: dict[str, Any], name: str) -> float:
     # With reject-publish-dlx a refused message is dead-lettered there, and would exist twice.
-    if arguments.get("x-overflow", policy.get("overflow")) == "reject-publish":
-        return math.inf
-    return float(min(arguments.get(f"x-{name}", math.inf), policy.get(name, math.inf)))
+    # Whether an argument or a policy wins is each broker's choice, so both must agree.
+    return (
+        math.inf if set(_values(queue, "overflow")) == {"reject-publish"} else _least(queue, name)
+    )
+
+
+def _least(queue: dict[str, Any], name: str) -> float:
+    return float(min(_values(queue, name), default=math.inf))
+
+
+def _values(queue: dict[str, Any], name: str) -> list[Any]:
+    """What its arguments and its policies say about one setting."""
+    arguments, policy = queue.get("arguments") or {}, queue.get(_POLICY) or {}
+    return [each for each in (arguments.get(f"x-{name}"), policy.get(name)) if each is not None]

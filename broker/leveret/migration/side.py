@@ -10,6 +10,7 @@ from typing import Any
 
 from pamqp.commands import Queue
 
+from leveret.addresses import authority
 from leveret.client.api import Api, ApiError
 from leveret.client.connection import Connection, connect
 from leveret.client.endpoints import RemoteEndpoint
@@ -23,8 +24,8 @@ def http_endpoint(url: BrokerUrl, given: str | None, option: str) -> RemoteEndpo
     if given is None:
         if url.port + _HTTP_PORT_OFFSET > 65_535:
             raise ClientError(f"give the address of the HTTP API of {url} with {option}")
-        authority = replace(url, port=url.port + _HTTP_PORT_OFFSET).authority()
-        given = f"{'https' if url.tls else 'http'}://{authority}"
+        address = authority(url.host, url.port + _HTTP_PORT_OFFSET)
+        given = f"{'https' if url.tls else 'http'}://{address}"
     elif "@" in given:
         raise ClientError(
             f"{option} must be like http://host:15672. It uses the login in the AMQP URL"
@@ -50,8 +51,8 @@ class Side:
     async def find(self, *path: str) -> Any:
         return await self._request(lambda: self._api.find(*path))
 
-    async def post(self, path: str, body: object) -> None:
-        await self._request(lambda: self._api.post(path, body=body))
+    async def post(self, path: str, body: object) -> Any:
+        return await self._request(lambda: self._api.post(path, body=body))
 
     async def _request(self, call: Callable[[], Any]) -> Any:
         try:

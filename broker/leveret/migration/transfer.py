@@ -13,7 +13,7 @@ from leveret.migration.definitions import Definitions
 from leveret.migration.forwarder import Forwarder
 from leveret.migration.readers import STREAM_OFFSET, Batches, Reader, number_in
 from leveret.migration.report import QueueReport, Report
-from leveret.migration.room import Room
+from leveret.migration.room import Room, check_expiry
 from leveret.migration.side import Side, look_at
 from leveret.wire.properties import Properties
 
@@ -43,7 +43,7 @@ class Transfer:
     async def run(self, details: dict[str, Any], control: Connection) -> None:
         """`details` are from the source's HTTP API, and `control` is a connection to its vhost."""
         context, row = self._context, self.row
-        async with context.target.connect(context.definitions.vhosts[row.vhost]) as target:
+        async with context.target.connect(context.definitions.renamed(row.vhost)) as target:
             context.publishing_on = target
             await look_at(target, row.name)  # nothing is taken unless it has somewhere to go
             forwarder = Forwarder(target, row.name, context.impersonates, context.report)
@@ -61,8 +61,10 @@ class Transfer:
         if single and (await look_at(control, row.name))[1]:
             raise ClientError("its messages go to its single active consumer")
         room = Room(context.target, target, row.name)
-        await room.measure(context.definitions.on_target)
-        await room.claim(row.left, 0)
+        check_expiry(details, await room.measure(context.definitions.on_target))
+        # Before any is taken, since giving one back counts against its delivery limit.
+        is_current = details.get("messages_ready") == row.left
+        await room.check(row.left, details.get("message_bytes_ready", 0) if is_current else 0)
         async with self._reader(context.source, control) as reader:
             batches = reader.get(row.left) if details["auto_delete"] else reader.consume(row.left)
             await self._pass_on(batches, reader, forwarder, room)

@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from leveret.addresses import authority, reachable
 from leveret.management.node import Listener
 from leveret.server.broker import Broker
 from leveret.testing import controls, timing
@@ -29,7 +30,6 @@ _PORT_SETTINGS = {
     "https": "https_port",
     "http/prometheus": "metrics_port",
 }
-_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class EmbeddedBroker:
@@ -191,5 +191,4 @@ class EmbeddedBroker:
 
     def _address(self, plain: str, secure: str) -> tuple[bool, str]:
         protocol, host, port = self._listener(plain, secure)
-        host = _LOOPBACK_FOR.get(host, host)
-        return protocol == secure, f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        return protocol == secure, authority(reachable(host), port)
