@@ -37,6 +37,14 @@ def test_what_scripts_wait_for_is_logged_at_any_level(machine):
     assert "is listening on" not in log
 
 
+def test_metrics_have_no_port_if_their_plugin_is_left_out(machine):
+    del machine.env["LEVERET_METRICS_PORT"]
+    machine.write("enabled_plugins", "[rabbitmq_management].")
+    machine.write("rabbitmq.conf", "prometheus.tcp.port = 0")
+    listeners = machine.start().output("rabbitmq-diagnostics", "listeners")
+    assert ("protocol: http" in listeners, "prometheus" in listeners) == (True, False)
+
+
 def test_a_restriction_stops_the_start_before_anything_is_written(machine):
     machine.write("conf.d/ldap.conf", "auth_backends.1 = ldap")
     done = machine.run("rabbitmq-server")

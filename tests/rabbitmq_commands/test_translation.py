@@ -11,7 +11,7 @@ from leveret.rabbitmq.erlang import read_terms
 from leveret.rabbitmq.errors import CommandError
 from leveret.rabbitmq.installation import Installation
 from leveret.rabbitmq.options import gather
-from leveret.rabbitmq.plugins import missing_plugins
+from leveret.rabbitmq.plugins import enabled_plugins
 from leveret.rabbitmq.translation import Translation
 from leveret.server.resources import available_memory
 from leveret.server.setting_sources import Given, load_settings
@@ -30,7 +30,7 @@ def translate(machine):
             machine.write("rabbitmq.conf", conf)
         environment = {"SYS_PREFIX": str(machine.root), **variables}
         installation = Installation(environment)
-        translation = Translation(gather(installation) | missing_plugins(installation))
+        translation = Translation(gather(installation) | enabled_plugins(installation))
         image = Given("guest_networks", list(NEIGHBOURS), "", "")
         return load_settings(
             {}, environment, None, [image, *translation.settings]
@@ -43,6 +43,7 @@ def translate(machine):
     ("conf", "expected"),
     [
         ("default_user = a\ndefault_pass = b", {"default_user": "a", "default_password": "b"}),
+        ("default_user_tags.administrator = true", {"default_user": None}),
         ("default_vhost = shop", {"default_vhost": "shop"}),
         ("default_user = guest\ndefault_pass = guest", {"guest_networks": NEIGHBOURS}),
         ("default_pass = b", {"default_user": "guest", "guest_networks": ANYWHERE}),
@@ -96,6 +97,11 @@ def test_a_key_with_a_setting_applies(translate, conf, expected):
     ("conf", "expected", "note"),
     [
         ("default_user = a", {"default_password": "guest"}, "without a password"),
+        (
+            "management.load_definitions = /a\nload_definitions = /b",
+            {"definitions": Path("/b")},
+            "gives way to load_definitions",
+        ),
         ("listeners.tcp.1 = 127.0.0.1:5672", {"host": "127.0.0.1"}, "to every port"),
         ("listeners.tcp.1 = 5672\nlisteners.tcp.2 = 5673", {"port": 5672}, "listeners.tcp.2"),
         (TLS + "listeners.tcp = none", {"tls_only": True}, "plain HTTP port too"),
@@ -138,6 +144,7 @@ def test_the_rest_is_named_without_its_value(translate, machine):
         "auth_mechanisms.1 = EXTERNAL",
         "default_permissions.write = ^amq",
         "default_user_tags.administrator = false",
+        "default_user_tags.monitoring = true",
         "definitions.import_backend = https",
         "credential_validator.min_length = 30",
         "management.tcp.ip = 127.0.0.1",
@@ -148,6 +155,8 @@ def test_the_rest_is_named_without_its_value(translate, machine):
         "management.ssl.port = 15671",
         "proxy_protocol = true",
         TLS + "listeners.ssl.default = 10.0.0.1:5671",
+        TLS + "management.ssl.verify = verify_peer",
+        TLS + "management.ssl.versions.1 = tlsv1.3",
         VERIFIED + "ssl_options.crl_check = peer",
         VERIFIED + "ssl_options.versions.1 = tlsv1.3",
     ],
@@ -167,6 +176,7 @@ def test_a_restriction_that_cannot_apply_stops_the_start(translate, conf):
         ("rabbitmq.config", "[{rabbitmq_management, [{listener, [{ip, {127,0,0,1}}]}]}]."),
         ("enabled_plugins", "[rabbitmq_trust_store]."),
         ("rabbitmq-env.conf", "DEFAULT_PASS_FILE=/run/secrets/password"),
+        ("rabbitmq-env.conf", "ENABLED_PLUGINS=rabbitmq_management,rabbitmq_trust_store"),
         ("rabbitmq-env.conf", "SSL_VERIFY=verify_peer"),
     ],
 )
@@ -210,6 +220,25 @@ def test_a_mistake_is_named(translate, conf, cause):
 )
 def test_a_value_is_read_as_rabbitmq_reads_it(translate, line, password):
     assert translate(line, SEED="x#y")[0].default_password == password
+
+
+@pytest.mark.parametrize("key", ["default_user", "default_pass"])
+def test_a_login_that_cannot_be_read_is_not_replaced_by_anything(translate, machine, key):
+    machine.write("advanced.config", f'[{{rabbit, [{{{key}, {{encrypted, <<"abc">>}}}}]}}].')
+    with pytest.raises(CommandError, match=f"{key} in .* must be plain text"):
+        translate()
+
+
+def test_a_file_that_the_older_format_hides_is_noted(translate, machine):
+    machine.write("rabbitmq.config", "[].")
+    (note,) = translate("heartbeat = 7")[1]
+    assert note.startswith(f"{machine.etc}/rabbitmq.conf is hidden by")
+
+
+def test_leaving_out_the_management_plugin_is_noted(translate, machine):
+    machine.write("enabled_plugins", "[rabbitmq_prometheus].")
+    (note,) = translate()[1]
+    assert note.startswith("Leaving out rabbitmq_management")
 
 
 def test_a_later_source_wins(translate, machine):

@@ -28,6 +28,7 @@ class Installation:
         self.config_files = self._path("CONFIG_FILES", etc / "conf.d")
         self.advanced_config = self._path("ADVANCED_CONFIG_FILE", etc / "advanced.config")
         self.plugins_file = self._path("ENABLED_PLUGINS_FILE", etc / "enabled_plugins")
+        self.plugins = self.variables.pop(PREFIX + "ENABLED_PLUGINS", "")
         self.home = root / "var/lib/rabbitmq"
         self.mnesia = self._path("MNESIA_DIR", self._path("MNESIA_BASE", self.home / "mnesia"))
 

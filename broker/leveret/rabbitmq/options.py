@@ -44,7 +44,10 @@ def _from_files(installation: Installation) -> Iterator[Option]:
     main, more = installation.config_file, installation.config_files
     # Without a suffix, RabbitMQ prefers the older format.
     candidates = (Path(f"{main}.config"), Path(f"{main}.conf"), main)
-    paths = [path for path in candidates if path.exists()][:1]
+    present = [path for path in candidates if path.exists()]
+    paths = present[:1]
+    for path in present[1:]:
+        yield Option(str(path), "", str(path), f"is hidden by {paths[0]}, so it")
     if not paths and installation.names_config_file:
         name = PREFIX + "CONFIG_FILE"
         yield Option(name, "", name, f"in the environment (there is no file {main})")

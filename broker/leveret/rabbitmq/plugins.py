@@ -5,11 +5,12 @@ import re
 from leveret.management.views.totals import BUILT_IN_PLUGINS
 from leveret.rabbitmq.arguments import Parser
 from leveret.rabbitmq.errors import CommandError
-from leveret.rabbitmq.installation import Installation, read_text
+from leveret.rabbitmq.installation import PREFIX, Installation, read_text
 from leveret.rabbitmq.options import Option, erlang_terms
 
 _PARTS = ("rabbitmq_auth_mechanism_ssl", "rabbitmq_management_agent", "rabbitmq_web_dispatch")
 _BUILT_IN = sorted({*BUILT_IN_PLUGINS, *_PARTS})
+_WITH_A_PORT = ("rabbitmq_management", "rabbitmq_prometheus")
 
 
 def run(name: str, arguments: list[str], _: Installation) -> None:
@@ -43,12 +44,26 @@ def _list(pattern: str, minimal: bool) -> None:
         print(plugin if minimal else f"[E*] {plugin}")
 
 
-def missing_plugins(installation: Installation) -> dict[str, Option]:
-    """Those that RabbitMQ's enabled_plugins file asks for."""
+def enabled_plugins(installation: Installation) -> dict[str, Option]:
+    """Where the operator's choice of plugins differs from what Leveret has."""
     path = installation.plugins_file
-    source = f"in {path}"
-    terms = erlang_terms(read_text(path), source) if path.exists() else []
-    names = [name for term in terms for name in (term if isinstance(term, list) else [term])]
-    missing = [name for name in names if isinstance(name, str) and name not in _BUILT_IN]
-    options = [Option(f"plugin.{name}", "", f"The plugin {name}", source) for name in missing]
+    if installation.plugins:
+        names, source = re.findall(r"\w+", installation.plugins), f"in {PREFIX}ENABLED_PLUGINS"
+    elif path.exists():
+        source = f"in {path}"
+        terms = erlang_terms(read_text(path), source)
+        items = [item for term in terms for item in (term if isinstance(term, list) else [term])]
+        names = [item for item in items if isinstance(item, str)]
+    else:
+        return {}
+    options = [
+        Option(f"plugin.{name}", "", f"The plugin {name}", source)
+        for name in names
+        if name not in _BUILT_IN
+    ]
+    options += [
+        Option(f"without.{name}", "", f"Leaving out {name}", source)
+        for name in _WITH_A_PORT
+        if name not in names
+    ]
     return {option.key: option for option in options}

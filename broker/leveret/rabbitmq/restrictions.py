@@ -28,7 +28,6 @@ _RESTRICTIONS = (
     (r"loopback_users\..+", "true", "Only guest can be kept to loopback. Remove it to start"),
     (r"auth_backends\..+", f"(?!{_INTERNAL}$).*", "Leveret has only its own users"),
     (r"default_permissions\..+", r"(?!\^?\.\*\$?$).*", "Give the user in definitions instead"),
-    (r"default_user_tags\.administrator", "false", "Give the user in definitions instead"),
     (r"definitions\.import_backend", "(?!.*local_filesystem$).*", "Mount the file instead"),
     (r"ssl_cert_login_from", "subject_alt.*", "Use common_name or distinguished_name"),
     (r"ssl_options\.(crl_check|verify_fun)", "(?!false$).*", _NO_SUCH_CHECK),

@@ -4,12 +4,13 @@ import logging
 from functools import partial
 
 from leveret.access.access import GUEST, Access
+from leveret.addresses import authority
 from leveret.cli.serve_command import read_settings, reporting_errors
 from leveret.rabbitmq.errors import BAD_SETTINGS, CommandError
 from leveret.rabbitmq.installation import Installation
 from leveret.rabbitmq.neighbours import neighbourhood
 from leveret.rabbitmq.options import gather
-from leveret.rabbitmq.plugins import missing_plugins
+from leveret.rabbitmq.plugins import enabled_plugins
 from leveret.rabbitmq.translation import Translation
 from leveret.rabbitmq.volume import check_volume, give_up_root
 from leveret.server import process
@@ -23,9 +24,9 @@ logger = logging.getLogger(__name__)
 def run(_: str, arguments: list[str], installation: Installation) -> None:
     if "-detached" in arguments:
         raise CommandError("there is no -detached. Run `rabbitmq-server &`", BAD_SETTINGS)
-    translation = Translation(gather(installation) | missing_plugins(installation))
+    translation = Translation(gather(installation) | enabled_plugins(installation))
     with reporting_errors():
-        settings = read_settings(arguments, [*_defaults(), *translation.settings])
+        settings = read_settings(arguments, [*_defaults(translation), *translation.settings])
         check_volume(installation, settings.data_path())
         give_up_root(installation, settings.data_path())
         start_logging(settings.log_level, settings.log_format)
@@ -35,8 +36,10 @@ def run(_: str, arguments: list[str], installation: Installation) -> None:
         process.serve(settings, partial(_on_started, translation))
 
 
-def _defaults() -> list[Given]:
-    values = {"host": "*", "metrics_port": 15692, "guest_networks": neighbourhood()}
+def _defaults(translation: Translation) -> list[Given]:
+    values: dict[str, object] = {"host": "*", "guest_networks": neighbourhood()}
+    if translation.serves_metrics:
+        values["metrics_port"] = 15692
     return [Given(name, value, name, "in the image") for name, value in values.items()]
 
 
@@ -53,8 +56,7 @@ def _on_started(translation: Translation, broker: Broker) -> None:
     # Testcontainers waits for these words.
     for protocol, address, port in broker.node.listeners:
         if protocol == "amqp/ssl":
-            host = f"[{address}]" if ":" in address else address
-            logger.info("started TLS (SSL) listener on %s:%d", host, port)
+            logger.info("started TLS (SSL) listener on %s", authority(address, port))
     logger.info("Server startup complete")
 
 

@@ -41,7 +41,7 @@ def _zero_means(most: str) -> Callable[[str], str]:
     return lambda value: most if value == "0" else value
 
 
-# Where two keys give one setting, the later wins, as in RabbitMQ.
+# Where two keys give one setting, the later wins.
 _PLAIN: tuple[tuple[str, str, Callable[[str], str]], ...] = (
     ("default_vhost", "default_vhost", str),
     ("management.load_definitions", "definitions", str),
@@ -84,10 +84,13 @@ class Translation:
         self.guest_needs_password = False  # whether only its new password lets it in from afar
         self._all = options
         self._unused = dict(options)
-        for key, name, convert in _PLAIN:
-            if key in options and options[key].value != STRUCTURE:
-                self._copy(key, name, convert)
+        # That port would show every queue's name and counts to anyone, without a login.
+        self.serves_metrics = self._take("without.rabbitmq_prometheus") is None
+        if not self.serves_metrics:
+            self._all = {key: each for key, each in options.items() if key != "prometheus.tcp.port"}
+        self._plain()
         self._first_user()
+        self._first_users_tags()
         self._loopback_users()
         self._listeners()
         self._tls()
@@ -121,10 +124,22 @@ class Translation:
         if option := self._take(key):
             self._set(name, convert(option.value), option)
 
+    def _plain(self) -> None:
+        chosen: dict[str, Option] = {}
+        for key, name, convert in _PLAIN:
+            if (option := self._all.get(key)) and option.value != STRUCTURE:
+                if name in chosen and chosen[name].value != option.value:
+                    self.notes.append(f"{chosen[name]} gives way to {option}")
+                chosen[name] = option
+                self._copy(key, name, convert)
+
     def _first_user(self) -> None:
         user, password = self._take("default_user"), self._take("default_pass")
         if not (either := user or password):
             return
+        for option in (user, password):
+            if option and option.value == STRUCTURE:  # as {encrypted, <<"...">>}
+                raise CommandError(f"{option} must be plain text", BAD_SETTINGS)
         name, secret = user.value if user else GUEST, password.value if password else GUEST
         self._set("default_user", name, user or either)
         self._set("default_password", secret, password or either)
@@ -133,6 +148,12 @@ class Translation:
             self.guest_needs_password = True
         elif name != GUEST and not password:
             self.notes.append(f"{user} comes without a password, so as in RabbitMQ it is guest")
+
+    def _first_users_tags(self) -> None:
+        """Any tag that is given takes the place of RabbitMQ's default, which is administrator."""
+        tags = self._under("default_user_tags.")
+        if tags and not self._switch("default_user_tags.administrator"):
+            raise refusal(tags[0], "Give the user in definitions instead")
 
     def _loopback_users(self) -> None:
         if (kept_local := self._switch("loopback_users.guest")) is not None:
@@ -209,11 +230,20 @@ class Translation:
             raise CommandError(f"a TLS listener needs {files}.certfile", BAD_SETTINGS)
         self._copy(f"{files}.certfile", "tls_certificate")
         self._copy(f"{files}.keyfile", "tls_key")
-        versions = self._under(f"{files}.versions.")
-        if versions and all(each.value == "tlsv1.3" for each in versions):
-            raise refusal(versions[0], "Leveret accepts TLS 1.2 too. Remove it to start")
+        for group in (files, "management.ssl"):
+            versions = self._under(f"{group}.versions.")
+            if versions and all(each.value == "tlsv1.3" for each in versions):
+                raise refusal(versions[0], "Leveret accepts TLS 1.2 too. Remove it to start")
+        self._refuse_certificates_for_https()
         if files == "ssl_options":
             self._client_certificates()
+
+    def _refuse_certificates_for_https(self) -> None:
+        """Once Erlang verifies, it requires a certificate unless it is told not to."""
+        verify = self._all.get("management.ssl.verify")
+        required = self._all.get("management.ssl.fail_if_no_peer_cert")
+        if verify and verify.value != "verify_none" and not required:
+            raise refusal(verify, "Set management.ssl.fail_if_no_peer_cert = false to start")
 
     def _client_certificates(self) -> None:
         verifies = self._switch("ssl_options.verify", "verify_peer", "verify_none")

@@ -8,13 +8,13 @@ import struct
 import time
 from typing import Any
 
+from leveret.addresses import reachable
 from leveret.client.api import ApiError
 from leveret.client.errors import ClientError
 from leveret.rabbitmq.ctl.session import UNAVAILABLE, Session
 from leveret.rabbitmq.errors import CommandError
 
 _POLL_SECONDS = 0.1
-_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def _check(session: Session, success: str, *check: str) -> None:
@@ -64,8 +64,7 @@ def check_port_connectivity(session: Session) -> None:
         addresses.setdefault(listener["port"], listener["ip_address"])
     for port, address in addresses.items():
         try:
-            where = _LOOPBACK_FOR.get(address, address), port
-            socket.create_connection(where, session.api.timeout).close()
+            socket.create_connection((reachable(address), port), session.api.timeout).close()
         except OSError as error:
             raise CommandError(f"cannot connect to port {port}: {error}", UNAVAILABLE) from None
     ports = ", ".join(map(str, sorted(addresses)))
