@@ -19,6 +19,8 @@ def nested(depth):
 
 
 CASES = [
+    ("DELETE", QUEUE + "?if-empty=1", None, "if-empty must be true or false"),
+    ("DELETE", "exchanges/%2F/bad?if-unused=yes", None, "if-unused must be true or false"),
     ("PUT", QUEUE, b"{durable: true}", "JSON is malformed"),
     ("PUT", QUEUE, b'{"durable": tru', "truncated"),
     ("PUT", QUEUE, b"[1]", "Expected `object`"),

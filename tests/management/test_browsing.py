@@ -3,6 +3,7 @@ import time
 import pytest
 
 from tests.support.api import fill, vhost_in
+from tests.support.process import wait_until
 
 
 def browse(api, path, **query):
@@ -254,3 +255,16 @@ def test_a_kill_during_a_move_leaves_each_message_in_exactly_one_queue(broker):
 
     moved, left = (payloads(browse(api, each, count=1000)) for each in (target, source))
     assert moved + left == bodies
+
+
+def test_a_moved_dead_letter_may_take_the_same_way_again(api, vhost, client):
+    dead = vhost.queue("dead")
+    for name, following in (("delay", "work"), ("work", "dead")):
+        onward = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": following}
+        vhost.queue(name, onward | {"x-message-ttl": 1})
+    client.fill("delay", "a")
+    wait_until(lambda: api.get(dead)["messages"])
+
+    assert api.post(f"{dead}/messages/move", {"destination": "delay", "all": True})["count"] == 1
+
+    assert payloads(wait_until(lambda: list(browse(api, dead)), seconds=10)) == ["a"]

@@ -21,7 +21,7 @@ from leveret.management.views.messages import message_view
 from leveret.queues.queue import Queue
 from leveret.storage.message import Message
 from leveret.vhost.browsing import START, Entry, Position, Walk
-from leveret.vhost.moving import Removal, Transfer, back_to_origin
+from leveret.vhost.moving import Removal, Transfer, back_to_origin, onward_to
 from leveret.wire import tables
 from leveret.wire.errors import NotFound, PreconditionFailed
 from leveret.wire.messages import routing_key_of
@@ -191,7 +191,7 @@ async def delete_delayed(operator: Operator, vhost: str, name: str, choice: Choi
 async def move(operator: Operator, vhost: str, name: str, form: MoveForm) -> Row:
     actor = operator.actor(vhost)
     source, target = actor.queue(READ, name), actor.queue(WRITE, form.destination)
-    return await _remove(operator, actor, source, form, lambda message: (target, message))
+    return await _remove(operator, actor, source, form, partial(onward_to, target))
 
 
 async def redrive(operator: Operator, vhost: str, name: str, choice: Choice) -> Row:

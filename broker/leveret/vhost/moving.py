@@ -7,6 +7,7 @@ from leveret.queues.arguments import STREAM
 from leveret.queues.queue import Queue
 from leveret.scheduling import Steps, Task
 from leveret.storage.message import Message
+from leveret.vhost import notes
 from leveret.vhost.browsing import START, UNACKED, Entry, Position, Walk
 from leveret.vhost.deaths import last_death
 from leveret.vhost.vhost import VirtualHost
@@ -82,6 +83,14 @@ def _would_overflow(queue: Queue, message: Message) -> bool:
         return False
     size = tally.ready_bytes + len(message.body)
     return tally.ready >= limits.max_length or size > limits.max_bytes
+
+
+def onward_to(queue: Queue, message: Message) -> Transfer:
+    """For a move. Its next death starts a new history, or the old one might look like a cycle."""
+    if not notes.was_dead_lettered(message):
+        return queue, message
+    note = notes.write(notes.blind_keys(message), False)
+    return queue, Message(message.address, message.properties, message.body, note)
 
 
 def back_to_origin(find_queue: Callable[[str], Queue], message: Message) -> Transfer:

@@ -65,7 +65,11 @@ class Call:
         return from_fields({key: value for key, value in self.request.query.items() if value}, form)
 
     def flag(self, name: str) -> bool:
-        return self.request.query.get(name, "").lower() == "true"
+        """A mistyped `if-empty` must not pass for false."""
+        value = self.request.query.get(name, "false").lower()
+        if value not in ("true", "false"):
+            raise errors.PreconditionFailed(f"{name} must be true or false")
+        return value == "true"
 
     async def form(self, form: type[T], largest: int = LARGEST_BODY) -> T:
         return from_json(await self.body(largest) or b"{}", form)
