@@ -1,6 +1,13 @@
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 
 from conformance.support.vhost import message
+from leveret.management import pacing
+from leveret.management.messages import RouteForm, explain_route
+from leveret.routing.exchange import ExchangeSpec
+from tests.support.rig import Rig
 
 
 def explain(vhost, exchange, key="", **headers):
@@ -71,3 +78,22 @@ def test_a_cycle_of_exchanges_ends(vhost):
         vhost.api.post(f"bindings/{vhost}/e/{source}/e/{destination}")
 
     assert len(explain(vhost, "a")["steps"]) == 2
+
+
+async def test_a_wide_route_is_explained_in_slices_while_the_vhost_changes(monkeypatch):
+    monkeypatch.setattr(pacing, "_SLICE_SECONDS", -1)
+    vhost = Rig().vhost
+    inner = vhost.declare_exchange(ExchangeSpec("inner", "fanout", False, False, False, {}))
+    vhost.bind("amq.fanout", inner, "", {})
+    names = [f"q{number}" for number in range(20)]
+    for name in names:
+        vhost.bind("amq.fanout", vhost.declare_queue(name, False, False, {}, None), "", {})
+    operator = SimpleNamespace(vhost=lambda name: vhost)
+
+    explaining = asyncio.create_task(explain_route(operator, "/", "amq.fanout", RouteForm()))
+    for _ in names:
+        await asyncio.sleep(0)
+    assert not explaining.done()
+    vhost.delete_exchange("inner", False)
+
+    assert (await explaining)["queues"] == names

@@ -1,7 +1,8 @@
 """Publishing and getting messages without a channel, and explaining their routes."""
 
 import base64
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -9,15 +10,16 @@ from leveret.access.grants import READ
 from leveret.management.catalog_rows import Row
 from leveret.management.forms import Object, check_name, checking
 from leveret.management.operator import Operator
-from leveret.management.pacing import paced_map
+from leveret.management.pacing import in_slices, paced_map
 from leveret.management.topology import exchange_name
 from leveret.management.values import properties_from_json
 from leveret.management.views.messages import message_view
 from leveret.management.views.topology import binding_view
 from leveret.queues.consumer import ACKED, DISCARDED, FAILED, INTERRUPTED
+from leveret.scheduling import ignore
 from leveret.storage.message import Message
 from leveret.vhost import notes, publishing
-from leveret.vhost.explaining import explain
+from leveret.vhost.explaining import Explanation, Hop
 from leveret.vhost.fetching import Fetch, Fetched
 from leveret.wire.errors import PreconditionFailed, ResourceError
 from leveret.wire.messages import make_address
@@ -106,28 +108,33 @@ async def get(operator: Operator, vhost: str, name: str, form: GetForm) -> list[
     return await paced_map(view, fetch.fetched)
 
 
-def explain_route(
+async def explain_route(
     operator: Operator,
     vhost_name: str,
     exchange: str,
     form: RouteForm,
     most_steps: int | None = None,
-) -> Row:
+) -> dict[str, Any]:
     vhost = operator.vhost(vhost_name)
     start, properties = vhost.exchange(exchange_name(exchange)), form.parsed_properties()
     blind_keys = notes.write(properties.header(b"BCC"), False)
     message = Message(form.address(start.name), properties.raw, b"", blind_keys)
-    queues, hops, remarks = explain(
-        vhost, start, notes.routing_keys(message, properties), properties
-    )
-    steps = [
-        {
-            "source": hop.source,
-            "destination": hop.destination,
-            "destination_type": "exchange" if hop.to_exchange else "queue",
-            "via": hop.via,
-            "bindings": [binding_view(vhost.name, binding) for binding in hop.bindings],
-        }
-        for hop in hops[:most_steps]
-    ]
-    return {"routed": bool(queues), "queues": queues, "steps": steps, "remarks": remarks}
+    found = Explanation(vhost, notes.routing_keys(message, properties), properties)
+    await paced_map(ignore, found.work(start))
+    hops = in_slices(found.hops[:most_steps])
+    return {
+        "routed": bool(found.queues),
+        "queues": list(found.queues),
+        "steps": [await _step(vhost.name, hop) async for part in hops for hop in part],
+        "remarks": found.remarks,
+    }
+
+
+async def _step(vhost: str, hop: Hop) -> Row:
+    return {
+        "source": hop.source,
+        "destination": hop.destination,
+        "destination_type": "exchange" if hop.to_exchange else "queue",
+        "via": hop.via,
+        "bindings": await paced_map(partial(binding_view, vhost), hop.bindings),
+    }

@@ -1,5 +1,6 @@
 """Shows the way that a message would take, without sending one."""
 
+from collections.abc import Generator, Iterator
 from typing import NamedTuple, cast
 
 from leveret.queues.queue import Queue
@@ -18,57 +19,77 @@ class Hop(NamedTuple):
     bindings: list[Binding]
 
 
-class Explanation(NamedTuple):
-    queues: list[str]
-    hops: list[Hop]
-    remarks: list[str]  # delays, and why an exchange sends it nowhere
+class Explanation:
+    """It is complete once `work` is exhausted. The vhost may change between any two steps."""
 
+    def __init__(self, vhost: VirtualHost, keys: list[bytes], properties: Properties) -> None:
+        self.hops: list[Hop] = []
+        self.queues: dict[str, None] = {}
+        self.remarks: list[str] = []  # delays, and why an exchange sends it nowhere
+        self._vhost = vhost
+        self._keys = list(dict.fromkeys(keys))
+        self._properties = properties
+        self._exchanges: list[Exchange] = []
+        self._seen: set[Exchange] = set()
 
-def explain(
-    vhost: VirtualHost, start: Exchange, keys: list[bytes], properties: Properties
-) -> Explanation:
-    hops: list[Hop] = []
-    remarks: list[str] = []
-    if start.internal:
-        remarks.append(f"exchange '{start.name}' is internal: clients may not publish to it")
-    exchanges, seen = [start], {start.name}
-    for exchange in exchanges:
-        if exchange.delay_line is not None and (delay := requested_delay(properties)):
-            remarks.append(f"exchange '{exchange.name}' would hold it for {delay} ms first")
-        onward = _hops_from(vhost, exchange, keys, properties)
-        if not onward:
-            remarks.append(_why_nowhere(vhost, exchange))
-            if exchange.alternate is not None and exchange.alternate in vhost.exchanges:
-                onward = [Hop(exchange.name, exchange.alternate, True, "alternate", [])]
-        hops += onward
-        for hop in onward:
-            if hop.to_exchange and hop.destination not in seen:
-                seen.add(hop.destination)
-                exchanges.append(vhost.exchanges[hop.destination])
-    queues = dict.fromkeys(hop.destination for hop in hops if not hop.to_exchange)
-    return Explanation(list(queues), hops, remarks)
+    def work(self, start: Exchange) -> Iterator[None]:
+        if start.internal:
+            self.remarks.append(
+                f"exchange '{start.name}' is internal: clients may not publish to it"
+            )
+        self._reach(start)
+        for exchange in self._exchanges:
+            yield from self._leave(exchange)
 
+    def _leave(self, exchange: Exchange) -> Iterator[None]:
+        if exchange.delay_line is not None and (delay := requested_delay(self._properties)):
+            self.remarks.append(f"exchange '{exchange.name}' would hold it for {delay} ms first")
+        keys = self._keys if exchange.matcher.reads_key() else self._keys[:1]
+        targets: dict[object, None] = {}
+        for key in keys:
+            targets |= dict.fromkeys(exchange.matcher.match(key, self._properties))
+            yield
+        for target in targets:
+            bindings = yield from self._bindings_between(exchange, target, keys)
+            via = "binding" if exchange.name else "default"
+            self._hop(exchange, cast(Queue | Exchange, target), via, bindings)
+            yield
+        if not targets:
+            self.remarks.append(_why_nowhere(self._vhost, exchange))
+            if exchange.alternate is not None and exchange.alternate in self._vhost.exchanges:
+                self._hop(exchange, self._vhost.exchanges[exchange.alternate], "alternate", [])
 
-def _hops_from(
-    vhost: VirtualHost, exchange: Exchange, keys: list[bytes], properties: Properties
-) -> list[Hop]:
-    hops = []
-    for target in dict.fromkeys(d for key in keys for d in exchange.matcher.match(key, properties)):
-        candidates = [b for b in vhost.inbound.get(target, {}) if b.source == exchange.name]
-        if len(candidates) > 1:
-            candidates = [b for b in candidates if _matches(exchange, b, keys, properties)]
-        name = cast(Queue | Exchange, target).name
-        via = "binding" if exchange.name else "default"
-        hops.append(Hop(exchange.name, name, isinstance(target, Exchange), via, candidates))
-    return hops
+    def _bindings_between(
+        self, exchange: Exchange, target: object, keys: list[bytes]
+    ) -> Generator[None, None, list[Binding]]:
+        """Those that match."""
+        candidates = [b for b in self._vhost.inbound.get(target, {}) if b.source == exchange.name]
+        if len(candidates) < 2:
+            return candidates
+        matching = []
+        for binding in candidates:
+            alone = make_matcher(exchange.spec.type, exchange.spec.arguments)
+            alone.add(binding)
+            for key in keys:
+                yield
+                if alone.match(key, self._properties):
+                    matching.append(binding)
+                    break
+        return matching
 
+    def _hop(
+        self, source: Exchange, target: Queue | Exchange, via: str, bindings: list[Binding]
+    ) -> None:
+        self.hops.append(Hop(source.name, target.name, isinstance(target, Exchange), via, bindings))
+        if isinstance(target, Exchange):
+            self._reach(target)
+        else:
+            self.queues[target.name] = None
 
-def _matches(
-    exchange: Exchange, binding: Binding, keys: list[bytes], properties: Properties
-) -> bool:
-    alone = make_matcher(exchange.spec.type, exchange.spec.arguments)
-    alone.add(binding)
-    return any(alone.match(key, properties) for key in keys)
+    def _reach(self, exchange: Exchange) -> None:
+        if exchange not in self._seen:
+            self._seen.add(exchange)
+            self._exchanges.append(exchange)
 
 
 def _why_nowhere(vhost: VirtualHost, exchange: Exchange) -> str:

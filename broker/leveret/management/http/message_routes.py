@@ -32,7 +32,8 @@ async def get(call: Call) -> object:
 
 @route("POST", EXCHANGE + "/explain")
 async def explain(call: Call) -> object:
-    return messages.explain_route(*named(call), await call.form(RouteForm))
+    answer = await messages.explain_route(*named(call), await call.form(RouteForm))
+    return answer | {"steps": await encoded(answer["steps"])}
 
 
 @route("GET", QUEUE + "/messages")

@@ -1,6 +1,5 @@
 """Exchanges, bindings and publishing."""
 
-from typing import cast
 
 from leveret.management import listings, messages, topology
 from leveret.management.console.fields import Fields
@@ -94,7 +93,7 @@ async def publish(visit: Visit) -> Done:
     )
     if await messages.publish(*visit.named, form):
         return Done("Published the message")
-    remarks = cast(list[str], messages.explain_route(*visit.named, form)["remarks"])
+    remarks = (await messages.explain_route(*visit.named, form, most_steps=0))["remarks"]
     return Done("Published, but no queue took the message", caveats=list(map(sentence, remarks)))
 
 

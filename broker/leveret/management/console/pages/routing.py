@@ -31,7 +31,7 @@ async def show_map(visit: Visit) -> Context:
     start = visit.get("from") or _likely_start(vhost, focus).name or DEFAULT_EXCHANGE
     route, problem = None, None
     try:
-        route = _trial(visit, vhost, start)
+        route = await _trial(visit, vhost, start)
     except FieldError as error:
         problem = error
     is_large = routing_graph.is_large(vhost)
@@ -75,7 +75,7 @@ def _default_focus(vhost: VirtualHost, start: str) -> Place:
     return vhost.exchanges.get(start) or next(iter(vhost.queues.values()), vhost.exchanges[""])
 
 
-def _trial(visit: Visit, vhost: VirtualHost, start: str) -> dict[str, Any] | None:
+async def _trial(visit: Visit, vhost: VirtualHost, start: str) -> dict[str, Any] | None:
     if not any(map(visit.get, ("from", "key", "headers"))):
         return None
     fields = Fields(visit.request.query)
@@ -83,7 +83,7 @@ def _trial(visit: Visit, vhost: VirtualHost, start: str) -> dict[str, Any] | Non
     with blaming("headers"):
         form.parsed_properties()
     with blaming("key"):
-        return messages.explain_route(visit.operator, vhost.name, start, form, MOST_SHOWN)
+        return await messages.explain_route(visit.operator, vhost.name, start, form, MOST_SHOWN)
 
 
 def _sole_consumer(queue: Queue) -> Subscription | None:
