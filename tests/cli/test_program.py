@@ -78,3 +78,13 @@ def test_the_shell_completes_names_that_are_safe_to_type(leveret, server, vhost,
     where = f"--url {server.http_url} --vhost {vhost}"
     assert complete(Cli(), f"leveret publish {where} --exchange amq.to") == ["amq.topic"]
     assert complete(Cli(), f"leveret purge --data-dir {tmp_path} jo") == []
+
+
+def test_the_help_shows_no_python_types_or_ranges():
+    for words in (["bench"], ["move"], ["declare", "queue"]):
+        assert not re.search(r"<(bool|str|int)>|[<>]=", Cli()(*words, "--help").stdout)
+
+
+def test_a_number_out_of_range_is_refused_with_its_bounds():
+    assert "from 0 to 255" in Cli()("bench", "--priorities", 256, status=2).stderr
+    assert "at least 1" in Cli()("browse", "jobs", "--limit", 0, status=2).stderr

@@ -7,6 +7,7 @@ import typer
 
 from leveret.bench.workload import SCENARIOS, STAMP_SIZE, ExchangeType, QueueType, Workload
 from leveret.cli.output import write_facts, write_json
+from leveret.cli.parameters import within
 
 if TYPE_CHECKING:
     from leveret.bench.run import Result
@@ -19,11 +20,11 @@ def _option(panel: str, text: str, *names: str, **limits: Any) -> Any:
 
 
 def _count(panel: str, text: str, least: int = 0, most: int = 1_000_000_000) -> Any:
-    return _option(panel, text, min=least, max=most, metavar="N")
+    return _option(panel, text, callback=within(least, most), metavar="N")
 
 
 def _seconds(panel: str, text: str) -> Any:
-    return _option(panel, text, min=0, max=1_000_000, metavar="SECONDS")
+    return _option(panel, text, callback=within(0, 1_000_000), metavar="SECONDS")
 
 
 _RUN, _SEND, _ROUTE, _RECEIVE = "Length and pace", "Publishing", "Routing", "Consuming"
@@ -33,7 +34,8 @@ _RUN, _SEND, _ROUTE, _RECEIVE = "Length and pace", "Publishing", "Routing", "Con
 def bench(
     context: typer.Context,
     url: Annotated[
-        str, typer.Argument(help="Any AMQP 0-9-1 broker.", envvar="LEVERET_BENCH_URL")
+        str,
+        typer.Argument(metavar="URL", help="Any AMQP 0-9-1 broker.", envvar="LEVERET_BENCH_URL"),
     ] = "amqp://127.0.0.1:5672",
     scenario: Annotated[
         str,

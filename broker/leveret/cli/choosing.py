@@ -8,7 +8,7 @@ import typer
 
 from leveret.cli import output
 from leveret.cli.output import Row, count_of
-from leveret.cli.parameters import not_empty
+from leveret.cli.parameters import not_empty, within
 from leveret.cli.session import Session
 from leveret.client.api import Api
 
@@ -53,7 +53,9 @@ Ids = Annotated[
 ]
 Limit = Annotated[
     int | None,
-    typer.Option("--limit", "-n", metavar="N", min=1, help="At most N.", rich_help_panel=_PANEL),
+    typer.Option(
+        "--limit", "-n", metavar="N", callback=within(1), help="At most N.", rich_help_panel=_PANEL
+    ),
 ]
 Delayed = Annotated[
     bool,

@@ -9,6 +9,7 @@ import typer
 from leveret.cli import output
 from leveret.cli.kinds import KINDS, OPTIONAL_FIELDS, Kind
 from leveret.cli.output import Row
+from leveret.cli.parameters import within
 from leveret.cli.session import Session, with_session
 from leveret.server.logs import printable
 
@@ -57,7 +58,8 @@ def list_things(
     ] = None,
     reverse: Annotated[bool, typer.Option("--reverse", "-r", help="Largest first.")] = False,
     limit: Annotated[
-        int | None, typer.Option("--limit", "-n", metavar="N", min=1, help="Only the first N.")
+        int | None,
+        typer.Option("--limit", "-n", metavar="N", callback=within(1), help="Only the first N."),
     ] = None,
     plain: Annotated[
         bool, typer.Option("--plain", help="Tabs between values and no titles, for scripts.")

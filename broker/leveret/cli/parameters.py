@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -18,6 +19,18 @@ def not_empty(value: Any) -> Any:
     if value == "" or (isinstance(value, list) and "" in value):
         raise typer.BadParameter("it is empty")
     return value
+
+
+def within(least: int, most: int | None = None) -> Callable[[Any], Any]:
+    """A callback. Typer's own `min` and `max` would clutter the help."""
+
+    def check(value: Any) -> Any:
+        if value is None or (least <= value and (most is None or value <= most)):
+            return value
+        bounds = f"at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+        raise typer.BadParameter(f"it must be {bounds}")
+
+    return check
 
 
 def exchange_in_path(name: str | None) -> str | None:

@@ -10,7 +10,7 @@ from leveret.cli import output
 from leveret.cli.choosing import Body, Delayed, Header, Key, Limit, Source, Text, search_for
 from leveret.cli.message_view import Full, MessagePrinter, Raw
 from leveret.cli.output import Row, count_of
-from leveret.cli.parameters import ExchangeName, QueueName, name_argument
+from leveret.cli.parameters import ExchangeName, QueueName, name_argument, within
 from leveret.cli.session import Session, with_session
 from leveret.client.errors import ClientError
 
@@ -132,7 +132,9 @@ def _events(pieces: Iterator[bytes]) -> Iterator[Row]:
 def get(
     session: Session,
     name: QueueName,
-    count: Annotated[int, typer.Option("--count", "-n", metavar="N", min=1, help="How many.")] = 1,
+    count: Annotated[
+        int, typer.Option("--count", "-n", metavar="N", callback=within(1), help="How many.")
+    ] = 1,
     remove: Annotated[bool, typer.Option("--remove", help="Take them for good.")] = False,
     raw: Raw = False,
 ) -> None:

@@ -35,6 +35,7 @@ class Root(TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """`leveret --url URL status` is taken as `leveret status --url URL`."""
+        _hide_plain_types(self, ctx)
         start = 0
         while start < len(args) and args[start].partition("=")[0] in _MAY_COME_FIRST:
             start += 1 if "=" in args[start] else 2
@@ -59,6 +60,18 @@ class Root(TyperGroup):
             where = f"{error.filename}: " if error.filename else ""
             note(f"leveret: {where}{error.strerror or error}")
             raise typer.Exit(Status.FAILED) from None
+
+
+def _hide_plain_types(command: Any, ctx: Any) -> None:
+    """The help would show <bool> beside each flag, and <str> beside each argument."""
+    for parameter in command.get_params(ctx):
+        if parameter.param_type_name == "option":
+            if parameter.is_flag:
+                parameter.metavar = ""
+        elif "|" not in parameter.display_type(ctx):
+            parameter.display_type_rich = lambda ctx: None
+    for each in getattr(command, "commands", {}).values():
+        _hide_plain_types(each, ctx)
 
 
 def _status_of(error: ClientError) -> Status:
