@@ -1,10 +1,16 @@
 """A costly regular expression costs its author a refusal, and the broker next to nothing."""
 
+from collections import defaultdict
+from types import SimpleNamespace
+
 import pytest
 from pika.exceptions import ChannelClosedByBroker
 
 from conformance.support.vhost import EVERYTHING
+from leveret.access import patterns
 from leveret.access.patterns import Pattern
+from leveret.management.vhost_config import OPERATOR_POLICY, POLICY, VHOST, Configs, vhost_entry
+from leveret.vhost.policies import choose
 
 COSTLY = r"^(a|aa)+\1$"  # on BAIT it would backtrack for longer than any test may run
 BAIT = "a" * 200 + "!"
@@ -54,6 +60,52 @@ def test_a_policy_that_times_out_does_not_apply(api, vhost):
     vhost.policy({"max-length": 1}, COSTLY)
 
     assert (api.get(bait)["policy"], api.get(plain)["policy"]) == (None, "p")
+
+
+@pytest.fixture
+def catalog(monkeypatch):
+    """Here COSTLY uses all the time that it is given, and other patterns none."""
+    catalog = SimpleNamespace(entries=defaultdict(dict), compiled=[], seconds=0.0)
+
+    def search_with(text):
+        def search(name, concurrent, timeout):
+            if text == COSTLY:
+                catalog.seconds += timeout
+                raise TimeoutError
+            return True
+
+        catalog.compiled.append(text)
+        return SimpleNamespace(search=search)
+
+    def put(name, pattern, kind=POLICY):
+        policy = {"pattern": pattern, "apply-to": "all", "priority": 0, "definition": {}}
+        catalog.entries[kind]["/", name] = policy
+
+    monkeypatch.setattr(patterns, "_compile", search_with)
+    monkeypatch.setattr(patterns, "time", SimpleNamespace(thread_time=lambda: catalog.seconds))
+    catalog.entries[VHOST]["/",] = vhost_entry()
+    catalog.put, catalog.configs = put, Configs(catalog.entries, SimpleNamespace(spend=bool))
+    return catalog
+
+
+def test_costly_policies_share_their_time_and_ordinary_ones_still_apply(catalog):
+    for number in range(200):
+        catalog.put(f"costly {number}", COSTLY)
+    catalog.put("ordinary", "^a")
+
+    assert choose(catalog.configs.of("/").policies, "classic", BAIT).name == "ordinary"
+    assert catalog.seconds == pytest.approx(0.005 + 199 * 0.00005)
+
+
+def test_a_change_of_one_policy_compiles_no_other(catalog):
+    catalog.put("kept", "kept")
+    catalog.put("changed", "before", OPERATOR_POLICY)
+    catalog.configs.of("/")
+
+    catalog.put("changed", "after", OPERATOR_POLICY)
+    catalog.configs.of("/")
+
+    assert catalog.compiled == ["kept", "before", "after"]
 
 
 def test_a_filter_that_times_out_is_refused_rather_than_answered_wrongly(api, vhost):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leveret.management.console.fields import format_pairs, parse_pairs
-from tests.support.console import links_of, words_of
+from tests.support.console import Visitor, links_of, words_of
 from tests.support.process import wait_until
 
 ODD_NAMES = ["..", "a/b c%2F+&#?", "주문 큐", "\"'><img src=x onerror=alert(1)></svg>"]
@@ -220,3 +220,15 @@ def test_delayed_messages_are_browsed_and_deleted(guest, broker):
     assert broker.delayed_messages("later") == []
     guest.do("delete-exchange", **later)
     assert "later" not in guest.words("exchanges")
+
+
+def test_memory_and_disk_are_charted_for_those_who_may_see_nodes(guest, broker, api):
+    api.put("users/ann", {"password": "secret", "tags": "management"})
+    ann = Visitor(broker.http_url).log_in("ann", "secret")
+
+    assert re.search(r"Memory Used [\d,.]+ [MG]iB .* Disk Free [\d,.]+ .iB", guest.words(""))
+    assert "Memory" not in ann.words("")
+
+
+def test_a_search_for_spaces_is_not_offered_as_a_narrower_choice(guest, dead_letters):
+    assert 'data-search=""' in guest.page("messages", vhost="/", name="dead", q=" ")

@@ -194,7 +194,7 @@ async def test_a_rate_is_the_change_over_the_last_few_seconds(monkeypatch):
     monkeypatch.setattr(sampling, "time", SimpleNamespace(monotonic=lambda: clock.now))
     names = ("connections_opened", "connections_closed", "channels_opened", "channels_closed")
     census = SimpleNamespace(**dict.fromkeys(names, 0))
-    sampler = Sampler(SimpleNamespace(all_running=list), {}, census)
+    sampler = Sampler(SimpleNamespace(all_running=list), {}, census, tuple)
 
     async def rate_after(seconds, connections):
         clock.now += seconds

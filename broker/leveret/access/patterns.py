@@ -11,12 +11,33 @@ logger = logging.getLogger(__name__)
 LONGEST = 4096
 _MOST_UNROLLED = 10_000  # compiling writes out each counted repeat, and cannot be interrupted
 _SECONDS_TO_MATCH = 0.005
-_SECONDS_ONCE_COSTLY = 0.0005  # an ordinary search takes a few microseconds
+_SECONDS_ONCE_COSTLY = 0.0005
+_SECONDS_ALWAYS_GIVEN = 0.00005  # an ordinary search takes a few microseconds
 _ATTEMPTS = 3
 _MOST_REMEMBERED = 1024
 _BUDGET_PER_SECOND = 4_000_000
 _TOKEN = r"(?s)\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\{(\d+)[,\d]*\}|."
 _OWN_SYNTAX = r"\(\?[a-zA-Z0-9]*(x|V1)|\(\?#"  # these would hide repeats from the count
+
+
+class Allowance:
+    """The time that several patterns share for one name, so that costly ones do not add up.
+
+    Quick searches use none of it, and still succeed when it has run out.
+    """
+
+    def __init__(self) -> None:
+        self._name = ""
+        self._left = _SECONDS_TO_MATCH
+
+    def seconds_for(self, name: str) -> float:
+        if name != self._name:
+            self._name, self._left = name, _SECONDS_TO_MATCH
+        return max(self._left, _SECONDS_ALWAYS_GIVEN)
+
+    def use(self, seconds: float) -> None:
+        if seconds > _SECONDS_ALWAYS_GIVEN:
+            self._left -= seconds
 
 
 class Pattern:
@@ -25,10 +46,16 @@ class Pattern:
     `charge` is told what each search cost, in the units of a turn's budget.
     """
 
-    def __init__(self, text: str, charge: Callable[[int], object] | None = None) -> None:
+    def __init__(
+        self,
+        text: str,
+        charge: Callable[[int], object] | None = None,
+        allowance: Allowance | None = None,
+    ) -> None:
         self.text = text
         self.timed_out = False
         self._charge = charge
+        self._allowance = allowance or Allowance()
         self._verdicts: dict[str, bool] = {}
         self._compiled = None if text in ("", ".*") else _compile(text)
 
@@ -42,12 +69,16 @@ class Pattern:
                 self._verdicts.clear()
             started = time.thread_time()
             verdict = self._verdicts[name] = self._search(self._compiled, name, started)
+            seconds = time.thread_time() - started
+            self._allowance.use(seconds)
             if self._charge is not None:
-                self._charge(int((time.thread_time() - started) * _BUDGET_PER_SECOND))
+                self._charge(int(seconds * _BUDGET_PER_SECOND))
         return verdict
 
     def _search(self, compiled: Any, name: str, started: float) -> bool:
-        seconds = _SECONDS_ONCE_COSTLY if self.timed_out else _SECONDS_TO_MATCH
+        seconds = self._allowance.seconds_for(name)
+        if self.timed_out:
+            seconds = min(seconds, _SECONDS_ONCE_COSTLY)
         for _ in range(_ATTEMPTS):
             try:
                 return bool(compiled.search(name, concurrent=False, timeout=seconds))

@@ -14,8 +14,8 @@ from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
 from leveret.management.pacing import paced_map
 from leveret.management.peers import Peers
-from leveret.management.sampling import Sampler
-from leveret.management.vhost_config import VHOST, VHOST_KINDS, Entries, make_config
+from leveret.management.sampling import Sampler, Usage
+from leveret.management.vhost_config import VHOST, VHOST_KINDS, Configs, Entries
 from leveret.management.vhosts import Vhosts
 from leveret.storage.catalog import Change
 from leveret.storage.data_folder import DataFolder
@@ -64,8 +64,9 @@ class Node:
         self.listeners: list[Listener] = []
         self.connections: dict[Connection, None] = {}
         self.vhosts = Vhosts(environment.vhosts, self.connections, Cache(self.scheduler), workers)
-        self.sampler = Sampler(self.vhosts, self.connections, environment.census)
+        self.sampler = Sampler(self.vhosts, self.connections, environment.census, self.usage)
         self.entries: Entries = defaultdict(dict)
+        self.configs = Configs(self.entries, self.scheduler)
         self.hashing = asyncio.Lock()  # a new password's hash takes a core and 16 MiB
         self._changing = asyncio.Lock()
 
@@ -131,6 +132,7 @@ class Node:
     async def _follow(self, changes: list[Change]) -> None:
         access_changes = [change for change in changes if change.kind in ACCESS_KINDS]
         await paced_map(self.access.apply, access_changes)
+        await paced_map(self.configs.prepare, changes)
         await self._follow_vhosts(dict.fromkeys(c.key[0] for c in changes if c.kind in VHOST_KINDS))
         if access_changes:
             await self._recheck_connections({change.key[0] for change in access_changes})
@@ -148,7 +150,7 @@ class Node:
         if entry is None:
             await self.vhosts.stop(name, f"vhost '{name}' is deleted")
             return
-        config = make_config(name, self.entries, self.scheduler)
+        config = self.configs.of(name)
         if name in self.vhosts.runners:
             await self.vhosts.configure(name, config)
         else:
@@ -157,6 +159,9 @@ class Node:
     async def _recheck_connections(self, users: set[str]) -> None:
         affected = [c for c in self.connections if c.handshake.user.name in users]
         await paced_map(self.scheduler.turn, [each.recheck_access for each in affected])
+
+    def usage(self) -> Usage:
+        return Usage(self.resources.memory_used, self.resources.disk_free)
 
     def owner_of(self, vhost: str) -> str | None:
         return self.name if self.peers is None else self.peers.owner_of(vhost)

@@ -79,6 +79,13 @@ class Sample(NamedTuple):
     reading: Reading
 
 
+class Usage(NamedTuple):
+    """In bytes."""
+
+    memory_used: int
+    disk_free: int
+
+
 def reading_of(subject: Subject) -> Reading:
     if isinstance(subject, Queue):
         tally = subject.tally
@@ -99,16 +106,26 @@ def reading_of(subject: Subject) -> Reading:
 class Sampler:
     """A sample is kept only where something has changed, so what is idle costs next to nothing."""
 
-    def __init__(self, vhosts: Vhosts, connections: dict[Connection, None], census: Census) -> None:
+    def __init__(
+        self,
+        vhosts: Vhosts,
+        connections: dict[Connection, None],
+        census: Census,
+        usage: Callable[[], Usage],
+    ) -> None:
         self.lifetime = Lifetime(vhosts)
         self.churn = Churn(census, self.lifetime)
         self.rounds = deque([time.monotonic()], _ROUNDS_CHARTED)
         self._vhosts = vhosts
         self._connections = connections
         self._samples: dict[Subject, list[Sample]] = {}
-        self._charted: dict[Subject, None] = {}
+        self._charted: dict[Subject, float] = {}  # with the time from which all is known
+        self._usage = usage
+        self._usages: deque[tuple[float, Usage]] = deque(maxlen=_ROUNDS_CHARTED)
 
     async def run(self) -> None:
+        await self.take_round()
+        self.rounds.popleft()  # or recovered messages would seem to have just arrived
         while True:
             await asyncio.sleep(SECONDS_BETWEEN_ROUNDS)
             await self.take_round()
@@ -121,7 +138,8 @@ class Sampler:
                 if any(reading) or subject in self._samples:
                     kept[subject] = self._note(subject, Sample(now, reading))
         self._samples = kept
-        self._charted = {subject: None for subject in self._charted if subject in kept}
+        self._charted = {each: since for each, since in self._charted.items() if each in kept}
+        self._usages.append((now, self._usage()))
         self.rounds.append(now)
 
     def _subjects(self) -> Iterator[Subject]:
@@ -138,20 +156,47 @@ class Sampler:
         samples = self._samples.get(subject, [])
         if not samples or samples[-1].reading != sample.reading:
             if isinstance(subject, Queue) and len(self._charted) < _MOST_QUEUES_CHARTED:
-                self._charted[subject] = None
+                self._chart(subject)
             charted = subject in self._charted or isinstance(subject, VirtualHost)
             samples.append(sample)
             del samples[: -(_ROUNDS_CHARTED + 1 if charted else _ROUNDS_FOR_RATES)]
         return samples
 
+    def _chart(self, queue: Queue) -> float:
+        """Has its samples kept from now on. Returns how far back they go."""
+        samples = self._samples.get(queue, [])
+        since = samples[0].time if len(samples) >= _ROUNDS_FOR_RATES else 0
+        since = self._charted.setdefault(queue, since)
+        if len(self._charted) > _MOST_QUEUES_CHARTED:
+            del self._charted[next(iter(self._charted))]
+        return since
+
     def rates(self, subject: Subject, reading: Reading) -> list[float]:
         """How fast each value has changed, per second, over the last few seconds."""
-        now, since = time.monotonic(), self.rounds[0]
-        for since in reversed(self.rounds):
-            if now - since > SECONDS_BETWEEN_ROUNDS / 2:
-                break
+        now = time.monotonic()
+        since = self._start_of_rates(now)
         earlier = self._reading_at(subject, since) or (0,) * len(reading)
         return [round((b - a) / (now - since), 1) for a, b in zip(earlier, reading, strict=True)]
+
+    def ranking_by_rate(self, counters: slice) -> Callable[[Queue], int]:
+        """Orders queues as the sum of those rates would, for a fraction of the work."""
+        since, read = (
+            self._start_of_rates(time.monotonic()),
+            list(map(attrgetter, COUNTERS[counters])),
+        )
+
+        def increase(queue: Queue) -> int:
+            count: int = sum([each(queue.traffic) for each in read])
+            earlier = self._reading_at(queue, since) if count else None
+            return count - sum(earlier[counters]) if earlier else count
+
+        return increase
+
+    def _start_of_rates(self, now: float) -> float:
+        for since in reversed(self.rounds):
+            if now - since > SECONDS_BETWEEN_ROUNDS / 2:
+                return since
+        return self.rounds[0]
 
     def _reading_at(self, subject: Subject, when: float) -> Reading | None:
         for sample in reversed(self._samples.get(subject, ())):
@@ -169,20 +214,17 @@ class Sampler:
 
     def history(self, subjects: Iterable[VirtualHost | Queue]) -> list[Sample]:
         """Their sum at each round of the last ten minutes, as far back as it is known, and now."""
-        since, chosen = self.rounds[0], list(subjects)
-        for subject in chosen:
-            samples = self._samples.get(subject, [])
-            if isinstance(subject, Queue) and subject not in self._charted:
-                self._charted[subject] = None
-                if len(self._charted) > _MOST_QUEUES_CHARTED:
-                    del self._charted[next(iter(self._charted))]
-                since = max(since, samples[0].time if len(samples) >= _ROUNDS_FOR_RATES else 0)
+        chosen = list(subjects)
+        since = max((self._chart(each) for each in chosen if isinstance(each, Queue)), default=0)
         history = [
             Sample(when, total(self._reading_at(subject, when) for subject in chosen))
             for when in self.rounds
             if when >= since
         ]
         return [*history, Sample(time.monotonic(), total(map(reading_of, chosen)))]
+
+    def usage_history(self) -> list[tuple[float, Usage]]:
+        return [*self._usages, (time.monotonic(), self._usage())]
 
 
 def total(readings: Iterable[Reading | None]) -> Reading:

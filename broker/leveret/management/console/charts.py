@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from leveret.management.sampling import READY, SECONDS_BETWEEN_ROUNDS, UNACKED, Sample
+from leveret.management.console.wording import unit_of_size
+from leveret.management.sampling import READY, SECONDS_BETWEEN_ROUNDS, UNACKED, Sample, Usage
 from leveret.management.views.stats import ACKED, DELIVERED, PUBLISHED
 
 _SPANS = (60, 120, 240, 600)  # in seconds; a young broker gets a shorter one
@@ -22,6 +23,7 @@ class Chart(NamedTuple):
     lines: list[Line]
     top: float
     seconds: int
+    unit: str
 
 
 def depth_chart(history: list[Sample]) -> Chart:
@@ -45,10 +47,23 @@ def rate_chart(history: list[Sample]) -> Chart:
         series["Delivered"].append(sum(rates[DELIVERED]))
         series["Acked"].append(rates[ACKED])
     padded = {label: (values[:1] or [0]) + values for label, values in series.items()}
-    return _chart([sample.time for sample in history], padded)
+    return _chart([sample.time for sample in history], padded, "/s")
 
 
-def _chart(times: list[float], series: Mapping[str, Sequence[float]]) -> Chart:
+def memory_chart(history: list[tuple[float, Usage]]) -> Chart:
+    return _size_chart("Used", {time: usage.memory_used for time, usage in history})
+
+
+def disk_chart(history: list[tuple[float, Usage]]) -> Chart:
+    return _size_chart("Free", {time: usage.disk_free for time, usage in history})
+
+
+def _size_chart(label: str, sizes: dict[float, int]) -> Chart:
+    scale, unit = unit_of_size(max(sizes.values()))
+    return _chart(list(sizes), {label: [size / scale for size in sizes.values()]}, f" {unit}")
+
+
+def _chart(times: list[float], series: Mapping[str, Sequence[float]], unit: str = "") -> Chart:
     span = next((each for each in _SPANS if each >= times[-1] - times[0]), _SPANS[-1])
     top = _round_up(max(max(values) for values in series.values()))
     xs = [round(max(100 - 100 * (times[-1] - time) / span, 0), 2) for time in times]
@@ -57,7 +72,7 @@ def _chart(times: list[float], series: Mapping[str, Sequence[float]]) -> Chart:
         ys = [round(100 - 100 * value / top, 2) for value in values]
         points = list(zip(xs, ys, strict=True))
         lines.append(Line(label, points, [round(value, 1) for value in values]))
-    return Chart(lines, top, span)
+    return Chart(lines, top, span, unit)
 
 
 def _round_up(value: float) -> float:

@@ -24,9 +24,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def size(count: float) -> str:
+def unit_of_size(count: float) -> tuple[int, str]:
+    """The one that suits so many bytes, and how large it is."""
     power = min(max(int(count).bit_length() - 1, 0) // 10, len(_SIZE_UNITS) - 1)
-    return f"{number(round(count / 1024**power, 1 if power else None))} {_SIZE_UNITS[power]}"
+    return 1 << 10 * power, _SIZE_UNITS[power]
+
+
+def size(count: float) -> str:
+    scale, unit = unit_of_size(count)
+    return f"{number(round(count / scale, 1 if scale > 1 else None))} {unit}"
 
 
 def duration(seconds: float) -> str:

@@ -11,7 +11,7 @@ from leveret.management.console.visits import Context, Done, Section, Visit
 from leveret.management.console.wording import counted
 from leveret.management.forms import QueueForm
 from leveret.management.listing import Listing
-from leveret.management.sampling import Sampler, reading_of
+from leveret.management.sampling import Sampler
 from leveret.management.views.clients import consumer_view
 from leveret.management.views.stats import DELIVERED, PUBLISHED
 from leveret.management.views.topology import oldest_message_age, queue_view
@@ -21,17 +21,16 @@ section = Section()
 
 
 def _sort_keys(sampler: Sampler) -> dict[str, Callable[[Queue], object]]:
-    def rates(queue: Queue) -> list[float]:
-        return sampler.rates(queue, reading_of(queue))
-
     return {
         "vhost": attrgetter("host.name"),
         "type": attrgetter("spec.type"),
         "messages_ready": attrgetter("tally.ready"),
         "messages_unacknowledged": attrgetter("tally.held"),
         "consumers": lambda queue: len(queue.consumers),
-        "message_stats.publish_details.rate": lambda queue: rates(queue)[PUBLISHED],
-        "message_stats.deliver_get_details.rate": lambda queue: sum(rates(queue)[DELIVERED]),
+        "message_stats.publish_details.rate": sampler.ranking_by_rate(
+            slice(PUBLISHED, PUBLISHED + 1)
+        ),
+        "message_stats.deliver_get_details.rate": sampler.ranking_by_rate(DELIVERED),
     }
 
 
