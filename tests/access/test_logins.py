@@ -1,15 +1,18 @@
 import ipaddress
+import socket
 
 import pika
+import psutil
 import pytest
 
 from conformance.support.api import Api
 from conformance.support.vhost import PASSWORD
-from leveret.access.access import REFUSAL_DELAY_MS, USER, Access, Refusal, User
+from leveret.access.access import GUEST_ADVICE, REFUSAL_DELAY_MS, USER, Access, Refusal, User
 from leveret.access.passwords import SCRYPT, SHA256, hash_password
 from leveret.scheduling import Scheduler
 from leveret.storage.catalog import Change
 from tests.support.api import vhost_in
+from tests.support.console import Visitor
 
 
 class Desk:
@@ -103,6 +106,47 @@ def test_guest_logs_in_only_from_loopback_and_its_networks(host, networks, admit
 
     assert verdicts == [User("guest")] if admitted else "leveret user add" in verdicts[0].advice
     assert desk.log_in("ann", host=host) == [User("ann")]
+
+
+@pytest.mark.parametrize("password", ["right", "guest"])
+def test_a_roaming_guest_comes_from_anywhere_unless_its_password_is_the_public_one(password):
+    desk = Desk()
+    desk.access.guest_may_roam = True
+    hashed = hash_password(password.encode(), SHA256).text
+    entry = {"password_hash": hashed, "hashing_algorithm": SHA256, "tags": []}
+    desk.access.apply(Change(USER, ("guest",), entry))
+
+    local, remote = desk.log_in("guest", password), desk.log_in("guest", password, "192.0.2.1")
+    desk.wait(REFUSAL_DELAY_MS + 10)
+
+    assert local == [User("guest")]
+    assert remote == [Refusal(GUEST_ADVICE) if password == "guest" else User("guest")]
+
+
+def own_address():
+    """This machine's, other than loopback."""
+    up = [name for name, state in psutil.net_if_stats().items() if state.isup]
+    found = [each for name in up for each in psutil.net_if_addrs().get(name, ())]
+    addresses = [each.address for each in found if each.family == socket.AF_INET]
+    return next((each for each in addresses if not each.startswith("127.")), None)
+
+
+@pytest.mark.skipif(own_address() is None, reason="this machine has only loopback")
+def test_guest_is_refused_from_a_real_address_that_is_not_loopback(start_broker):
+    address, broker = own_address(), start_broker("--host", "0.0.0.0")
+    ann = {"password": PASSWORD, "tags": "management"}
+    Api(broker.http_url).put("users/ann", ann)
+    broker.host = address
+
+    refusal = Api(broker.http_url).call("GET", "whoami")
+
+    assert refusal.status == 401
+    assert "leveret user add" in refusal.reason
+    assert Visitor(broker.http_url).try_login("guest", "guest").status == 403
+    with pytest.raises(pika.exceptions.AMQPConnectionError, match="leveret user add"):
+        pika.BlockingConnection(pika.URLParameters(broker.url))
+    assert broker.log().count(f"Refused user 'guest' from {address}") == 3
+    assert Api(broker.http_url, "ann", PASSWORD).get("whoami")["name"] == "ann"
 
 
 def test_guest_is_refused_over_http_when_it_may_not_really_be_local(api, vhost):

@@ -28,6 +28,7 @@ GUEST_ADVICE = (
     "User 'guest', if there is one, may log in only locally. "
     "On the broker's machine, create a user with: leveret user add NAME"
 )
+_NOT_LOCAL = "guest may log in only locally"
 REFUSAL_DELAY_MS = 500  # longer than a hash takes, so it also hides which users exist
 _REFUSALS_OF_A_GUESSER = 8  # waiting at one time, for one name from one address
 
@@ -57,6 +58,7 @@ class Access:
         self.refused_logins = 0
         self._scheduler = scheduler
         self.guest_networks = tuple(guest_networks)
+        self.guest_may_roam = False  # from anywhere, but never with the password that all know
         self._passwords: dict[str, PasswordHash] = {}
         self._limits: dict[str, dict[str, int]] = {}
         self._grants: dict[tuple[str, str], Grants] = {}
@@ -102,8 +104,10 @@ class Access:
         stored = self._passwords.get(name)
         if stored is None:
             self._refuse(name, host, "there is no such user", done)
-        elif not self.may_come_from(name, host):
-            self._refuse(name, host, "guest may log in only locally", done)
+        elif not self.may_come_from(name, host) or (
+            name == GUEST and password == GUEST.encode() and not self._is_guests_place(host)
+        ):
+            self._refuse(name, host, _NOT_LOCAL, done)
         else:
             checked = partial(self._on_checked, name, stored, host, self._scheduler.real_now, done)
             self.verifier.verify(stored, password, host, checked)
@@ -127,7 +131,10 @@ class Access:
             self._refuse(name, host, "no user goes by the name in the certificate", done)
 
     def may_come_from(self, name: str, host: str) -> bool:
-        if name != GUEST or any(not network.prefixlen for network in self.guest_networks):
+        return name != GUEST or self.guest_may_roam or self._is_guests_place(host)
+
+    def _is_guests_place(self, host: str) -> bool:
+        if any(not network.prefixlen for network in self.guest_networks):
             return True
         try:
             address = ipaddress.ip_address(host)
@@ -142,7 +149,7 @@ class Access:
         who = f"user {name!r}" if name in self.users or name == GUEST else "a login"
         logger.warning("Refused %s from %s: %s", who, host, reason)
         shut_out = name == GUEST and not (name in self.users and self.may_come_from(name, host))
-        refusal = Refusal(GUEST_ADVICE if shut_out else "")
+        refusal = Refusal(GUEST_ADVICE if shut_out or reason == _NOT_LOCAL else "")
         due = (since or self._scheduler.real_now) + REFUSAL_DELAY_MS
         self._refusals_waiting[name, host] += 1
         self._scheduler.by_real_time(due, Task(partial(self._tell, (name, host), refusal, done)))
