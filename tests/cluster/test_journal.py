@@ -135,3 +135,17 @@ def test_other_odd_urls_work(postgres, login):
 
     with contextlib.closing(Database(url, False)) as database:
         assert database.value_blocking("SELECT 1") == 1
+
+
+def test_a_deleted_journal_goes_in_steps_that_each_lock_few_tables(database):
+    def segments():
+        return database.value_blocking("SELECT count(*) FROM leveret.segments")
+
+    fill = "SELECT count(leveret.put_segment('long', n, 'x')) FROM generate_series(0, 39) AS n"
+    database.value_blocking(fill)
+    database.value_blocking("SELECT leveret.list_journals('{}')")
+
+    assert database.value_blocking("SELECT leveret.sweep()")
+    assert segments() == 24
+    asyncio.run(SharedCatalog(database, {}).sweep())
+    assert segments() == database.value_blocking("SELECT count(*) FROM leveret.journals") == 0

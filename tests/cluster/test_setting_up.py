@@ -51,13 +51,22 @@ def test_a_database_that_cannot_be_used_is_named_without_its_password(postgres, 
 
 
 def test_nodes_that_start_together_set_the_database_up_once(empty_cluster, tmp_path_factory):
-    for _ in range(3):
-        node = BrokerProcess(tmp_path_factory.mktemp("node"), ["--cluster", empty_cluster.url])
+    for name in "abc":
+        options = ["--cluster", empty_cluster.url, "--default-vhost", name]
+        node = BrokerProcess(tmp_path_factory.mktemp("node"), options)
         empty_cluster.nodes.append(node)
         node.launch()
     wait_until(lambda: all("listening" in node.log() for node in empty_cluster.nodes), "start-up")
 
-    assert empty_cluster.sql("SELECT count(*) FROM leveret.journals") == "1"
+    assert empty_cluster.sql("SELECT count(*) FROM leveret.journals WHERE listed") == "1"
+
+
+def test_nodes_that_advertise_the_same_address_say_so(empty_cluster, tmp_path_factory):
+    first = empty_cluster.add()
+    options = ["--cluster", empty_cluster.url, "--advertise", first.name.partition("@")[2]]
+    empty_cluster.nodes.append(BrokerProcess(tmp_path_factory.mktemp("node"), options).start())
+
+    wait_until(lambda: "Another node is also" in first.log(), "the clash to be reported")
 
 
 def test_data_moves_into_a_cluster_and_back_out(empty_cluster, start_broker, tmp_path):
@@ -147,7 +156,6 @@ def test_the_conformance_suite_passes_through_a_node_that_is_not_the_owner(clust
     where = ["--url", other.url, "--http-url", other.http_url]
 
     suite = [sys.executable, "-m", "pytest", "conformance", "-q", "-n", "2", *where]
-    suite += ["-m", "not (node or old_pika)"]  # those clients are installed by `make clients`
     done = subprocess.run(suite, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout[-5000:]

@@ -62,6 +62,11 @@ class SharedCatalog:
         self.version += bool(stored)
         return bool(stored)
 
+    async def sweep(self) -> None:
+        """Frees the space of journals that no vhost has any more."""
+        while await self._database.value("SELECT leveret.sweep()"):
+            pass
+
     async def create_journal(self) -> str:
         log_id = os.urandom(8)
         put = "SELECT leveret.put_segment($1, 0, $2)"

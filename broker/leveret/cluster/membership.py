@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from leveret.cluster.database import UPKEEP, Database
-from leveret.cluster.lease import Address, Lease
+from leveret.cluster.lease import SECONDS, Address, Lease
 from leveret.storage.errors import StorageError
 
 logger = logging.getLogger(__name__)
@@ -102,12 +102,24 @@ class Membership:
 
     def _adopt(self, survey: Survey) -> None:
         if survey != self.survey:
+            for member in survey.members.keys() - self.survey.members.keys():
+                if member != self.lease.member_id and survey.members[member] == self.address:
+                    # If it is this node before a restart, its lease will have ended by then.
+                    asyncio.get_running_loop().call_later(2 * SECONDS, self._report_twin, member)
             self.survey = survey
             for key, (member, react) in list(self._on_departure.items()):
                 if member not in survey.members:
                     del self._on_departure[key]
                     asyncio.get_running_loop().call_soon(react)
             self.announce()
+
+    def _report_twin(self, member: str) -> None:
+        if member in self.survey.members:
+            logger.error(
+                "Another node is also %s, so the two cannot reach each other. "
+                "Give each an address of its own, with --host or --advertise",
+                self.address.name,
+            )
 
     @contextlib.contextmanager
     def while_member(self, member: str, react: Callable[[], None]) -> Iterator[None]:

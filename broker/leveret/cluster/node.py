@@ -23,6 +23,7 @@ from leveret.wire.errors import InternalError, NotFound
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_CHECKS = 1
+_SECONDS_BETWEEN_SWEEPS = 60  # they finish what a node left when it died
 
 
 class ClusterNode(Node):
@@ -51,7 +52,8 @@ class ClusterNode(Node):
 
     async def start(self) -> None:
         await self.membership.join()
-        routines = self.membership.keep_lease, self.membership.keep_looking, self._keep_following
+        routines = [self.membership.keep_lease, self.membership.keep_looking]
+        routines += [self._keep_following, self._keep_sweeping]
         self._routines = [asyncio.create_task(_persist(routine)) for routine in routines]
         await self.catch_up()
 
@@ -81,6 +83,15 @@ class ClusterNode(Node):
                 await self._follow_survey()
             await self.membership.wait_for(changed, _SECONDS_BETWEEN_CHECKS)
 
+    async def _keep_sweeping(self) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
+            await self._sweep()
+
+    async def _sweep(self) -> None:
+        with contextlib.suppress(StorageError):  # the next one goes on from there
+            await self._catalog.sweep()
+
     async def _follow_survey(self) -> None:
         self.ownership.reconcile()
         differs = self.membership.survey.catalog_version != self._catalog.version
@@ -100,6 +111,8 @@ class ClusterNode(Node):
             await self._follow(self._mirrored(changes))
         if changes and self.peers is not None:
             await self.peers.spread_news()
+        if any(change.kind == VHOST and change.value is None for change in changes):
+            await self._sweep()
 
     async def change(self, plan: Callable[[], Iterable[Change]]) -> None:
         try:

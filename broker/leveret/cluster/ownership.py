@@ -17,7 +17,7 @@ from leveret.cluster.journal import shared_layout
 from leveret.cluster.membership import Membership
 from leveret.management.node import Node
 from leveret.management.peers import Elsewhere
-from leveret.management.vhost_config import PENDING_IMPORT, VHOST, make_config
+from leveret.management.vhost_config import PENDING_IMPORT, VHOST
 from leveret.storage.catalog import Key
 from leveret.storage.errors import Damage, StorageError
 from leveret.wire.errors import AmqpError, ConnectionForced
@@ -125,13 +125,13 @@ class Ownership:
         self._claims[name] = Claim(journal_id, lease.member_id, time.monotonic(), given_up)
         cache, size = self._caches / journal_id, node.folder.segment_size
         layout = partial(shared_layout, self._database, lease, journal_id, cache, size, given_up)
-        node.vhosts.add(name, layout, make_config(name, node.entries, node.scheduler))
+        node.vhosts.add(name, layout, node.configs.of(name))
 
     async def configure(self, name: str) -> None:
         node = self._node
         if name in self._claims and self._reason_to_stop(name) is None:
             with contextlib.suppress(AmqpError, Elsewhere):  # it starts again with the new settings
-                await node.vhosts.configure(name, make_config(name, node.entries, node.scheduler))
+                await node.vhosts.configure(name, node.configs.of(name))
 
     async def _stop(self, name: str, reason: str) -> None:
         logger.info("Giving up vhost %r: %s", name, reason)

@@ -29,6 +29,7 @@ CREATE TABLE leveret.nodes (
 CREATE TABLE leveret.journals (
     id text PRIMARY KEY,
     listed boolean NOT NULL DEFAULT false,  -- whether a vhost has it yet
+    doomed boolean NOT NULL DEFAULT false,  -- whether it is being removed
     owner text REFERENCES leveret.nodes ON DELETE SET NULL,
     wanted_by text REFERENCES leveret.nodes ON DELETE SET NULL,
     epoch bigint NOT NULL DEFAULT 0,
@@ -70,7 +71,7 @@ CREATE FUNCTION leveret.put_segment(journal text, start bigint, data bytea) RETU
 LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO leveret.journals AS j (id, head) VALUES (journal, start + length(data))
-        ON CONFLICT (id) DO UPDATE SET head = excluded.head WHERE NOT j.listed;
+        ON CONFLICT (id) DO UPDATE SET head = excluded.head WHERE NOT j.listed AND NOT j.doomed;
     IF NOT FOUND THEN
         RAISE 'journal % is already in use', journal;
     END IF;
@@ -129,20 +130,32 @@ BEGIN
     RETURN true;
 END $$;
 
--- Keeps the journals that are named, and drops all others.
+-- Keeps the journals that are named, and dooms all others.
 CREATE FUNCTION leveret.list_journals(ids text[]) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    doomed text[];  -- chosen once, since another node may be adding one
 BEGIN
-    IF (SELECT count(*) FROM leveret.journals WHERE id = ANY (ids)) < cardinality(ids) THEN
+    IF (SELECT count(*) FROM leveret.journals WHERE id = ANY (ids) AND NOT doomed)
+        < cardinality(ids)
+    THEN
         RAISE 'the journal of a vhost is missing';
     END IF;
     UPDATE leveret.journals SET listed = true WHERE id = ANY (ids) AND NOT listed;
-    doomed := ARRAY(SELECT id FROM leveret.journals WHERE id <> ALL (ids) FOR UPDATE);
-    PERFORM leveret.remove_segment(journal, start) FROM leveret.segments
-        WHERE journal = ANY (doomed);
-    DELETE FROM leveret.journals WHERE id = ANY (doomed);
+    UPDATE leveret.journals SET doomed = true, listed = false, owner = NULL, wanted_by = NULL
+        WHERE id <> ALL (ids) AND NOT doomed;
     RETURN true;
+END $$;
+
+-- Removes part of a doomed journal, since a transaction can lock only so many tables. False if
+-- there is none.
+CREATE FUNCTION leveret.sweep() RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    chosen text := (SELECT id FROM leveret.journals WHERE doomed LIMIT 1 FOR UPDATE);
+BEGIN
+    PERFORM leveret.remove_segment(chosen, start)
+        FROM (SELECT start FROM leveret.segments WHERE journal = chosen LIMIT 16) AS part;
+    IF NOT FOUND THEN
+        DELETE FROM leveret.journals WHERE id = chosen;
+    END IF;
+    RETURN chosen IS NOT NULL;
 END $$;
 
 -- A process that has lost its lease takes a new one, and keeps whatever nobody has taken from it.
@@ -183,7 +196,7 @@ BEGIN
         UPDATE leveret.journals SET wanted_by = NULL, owner = coalesce(wanted_by, (
             SELECT n.id FROM leveret.nodes n LEFT JOIN leveret.journals j ON j.owner = n.id
             GROUP BY n.id ORDER BY count(j.id), n.host, n.port LIMIT 1
-        )) WHERE id = orphan.id;
+        )) WHERE id = orphan.id AND listed;
     END LOOP;
 END $$;
 

@@ -35,6 +35,7 @@ def copy_in(backup: Backup, database: Database, progress: Progress) -> list[Chan
             "cluster with: leveret migrate"
         )
     database.value_blocking("SELECT leveret.list_journals('{}')")  # left by an interrupted copy
+    asyncio.run(catalog.sweep())
 
     def keep(journal_id: str, start: int, data: bytes) -> None:
         put = "SELECT leveret.put_segment($1, $2, $3)"
