@@ -15,7 +15,17 @@ from leveret.connections.environment import Environment, Transport
 from leveret.connections.handshake import Agreement, Handshake
 from leveret.connections.heartbeat import TICKS_PER_SECOND, Heartbeat
 from leveret.connections.output import Output
-from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Job, Scheduler, Steps, Task, ignore
+from leveret.scheduling import (
+    NEVER,
+    NEXT_TURN,
+    TURN_BUDGET,
+    UNTIL_WOKEN,
+    Job,
+    Scheduler,
+    Steps,
+    Task,
+    ignore,
+)
 from leveret.wire import errors, frames
 from leveret.wire.frames import PROTOCOL_HEADER, FrameReader, FrameSink
 from leveret.wire.messages import method_index
@@ -39,6 +49,7 @@ _MAX_HELD_BYTES: Final = 1 << 20
 # nobody else is served, and nothing is written.
 _BULK_READ: Final = 128 << 10
 _MAX_STREAK: Final = 750_000
+_BYTES_PER_UNIT: Final = 256  # small messages take more time than their size says
 _TRICKLE_BYTES: Final = 64 << 10  # one who sends less is not what put the disk behind
 _MAX_EARLY_BYTES: Final = frames.MIN_FRAME_MAX  # sent behind a login that is being checked
 _GOODBYE_TICKS: Final = 3 * TICKS_PER_SECOND
@@ -111,6 +122,8 @@ class Connection(FrameSink):
             if self._state != _GREETING and self._wants_frames():
                 data, self._unread = self._unread, b""
                 self._unread = self._reader.feed(data, self)
+                if self._streak:
+                    self._streak += (TURN_BUDGET - self._scheduler.budget) * _BYTES_PER_UNIT
             if self.handshake.checking_login and len(self._unread) > _MAX_EARLY_BYTES:
                 raise errors.UnexpectedFrame("too much was sent before connection.tune")
         except Exception as error:
