@@ -1,6 +1,9 @@
+import contextlib
+
 import pytest
 from hypothesis import settings
 
+from tests.support.connections import Connections
 from tests.support.process import BrokerProcess
 from tests.support.rabbitmq import rabbitmq  # noqa: F401 - a fixture
 
@@ -11,19 +14,22 @@ settings.load_profile("seeded")
 @pytest.fixture
 def start_broker(tmp_path_factory):
     """Starts a broker process with the given options of `leveret serve`."""
-    brokers = []
 
     def start(*options, **where):
-        brokers.append(BrokerProcess(tmp_path_factory.mktemp("broker"), options, **where))
-        return brokers[-1].start()
+        broker = BrokerProcess(tmp_path_factory.mktemp("broker"), options, **where)
+        running.push(broker)  # first, so that one which fails to start is killed too
+        return broker.start()
 
-    yield start
-    for broker in brokers:
-        broker.kill()
-    for broker in brokers:
-        assert "Traceback" not in broker.log(), broker.log()
+    with contextlib.ExitStack() as running:
+        yield start
 
 
 @pytest.fixture
 def broker(start_broker):
     return start_broker()
+
+
+@pytest.fixture
+def connections():
+    with contextlib.closing(Connections()) as opened:
+        yield opened

@@ -73,10 +73,8 @@ def authority(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def secure(authority):
-    broker = BrokerProcess(authority.key.parent, authority.options).start()
-    yield broker
-    broker.kill()
-    assert "Traceback" not in broker.log(), broker.log()
+    with BrokerProcess(authority.key.parent, authority.options) as broker:
+        yield broker
 
 
 def test_amqp_and_the_api_work_over_tls(secure, authority):

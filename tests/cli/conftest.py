@@ -2,7 +2,6 @@ import os
 import uuid
 from urllib.parse import quote
 
-import pika
 import pytest
 
 from tests.cli.terminal import Cli
@@ -17,10 +16,8 @@ def _no_inherited_settings(monkeypatch):
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
-    process = BrokerProcess(tmp_path_factory.mktemp("cli")).start()
-    yield process
-    process.kill()
-    assert "Traceback" not in process.log()
+    with BrokerProcess(tmp_path_factory.mktemp("cli")) as broker:
+        yield broker
 
 
 @pytest.fixture
@@ -51,21 +48,13 @@ def either(request):
 
 
 @pytest.fixture
-def connect(server, vhost):
-    connections = []
-
+def connect(server, vhost, connections):
     def connect(user="guest", password="guest", vhost=vhost, **client_properties):
         login = f"{user}:{quote(password, safe='')}"
         url = f"amqp://{login}@127.0.0.1:{server.port}/{quote(vhost, safe='')}"
-        parameters = pika.URLParameters(url)
-        parameters.client_properties = client_properties
-        connections.append(pika.BlockingConnection(parameters))
-        return connections[-1]
+        return connections.open(url, **client_properties)
 
-    yield connect
-    for connection in connections:
-        if connection.is_open:
-            connection.close()
+    return connect
 
 
 @pytest.fixture

@@ -1,7 +1,4 @@
-import contextlib
-
 import aio_pika
-import pika
 import pytest
 
 
@@ -14,17 +11,6 @@ async def robust(broker):
 
 
 @pytest.fixture
-def open_channel():
+def open_channel(connections):
     """Opens a pika channel, with confirms, on a new connection to the given broker."""
-    connections = []
-
-    def open_channel(broker):
-        connections.append(pika.BlockingConnection(pika.URLParameters(broker.url)))
-        channel = connections[-1].channel()
-        channel.confirm_delivery()
-        return channel
-
-    yield open_channel
-    for connection in connections:
-        with contextlib.suppress(pika.exceptions.AMQPError):
-            connection.close()
+    return lambda broker: connections.confirming_channel(broker.url)

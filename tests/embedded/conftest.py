@@ -1,22 +1,10 @@
-import contextlib
-
-import pika
 import pytest
 
 
 @pytest.fixture
-def connect():
-    """Opens a pika channel. Whatever is still open is closed after the test."""
-    connections = []
-
-    def connect(broker, options=""):
-        connections.append(pika.BlockingConnection(pika.URLParameters(broker.url + options)))
-        return connections[-1].channel()
-
-    yield connect
-    for connection in connections:
-        with contextlib.suppress(pika.exceptions.AMQPError):
-            connection.close()
+def connect(connections):
+    """Opens a pika channel on a new connection to the given broker."""
+    return lambda broker, options="": connections.open(broker.url + options).channel()
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ import subprocess
 import sys
 import tempfile
 import threading
-import urllib.request
 from pathlib import Path
 
 import aio_pika
 import pytest
 
+from conformance.support.api import Api
 from leveret.testing import EmbeddedBroker, ListenError, SettingsError
 from tests.support.process import free_port
 
@@ -38,11 +38,7 @@ async def test_an_asyncio_client_works_on_the_tests_own_loop():
 
 @pytest.mark.amqp_broker(definitions=JOBS)
 def test_it_serves_the_http_api(amqp_broker):
-    login = {"Authorization": "Basic Z3Vlc3Q6Z3Vlc3Q="}
-    request = urllib.request.Request(f"{amqp_broker.http_url}/api/queues", headers=login)
-
-    with urllib.request.urlopen(request) as response:
-        assert [queue["name"] for queue in json.load(response)] == ["jobs"]
+    assert [queue["name"] for queue in Api(amqp_broker.http_url).get("queues")] == ["jobs"]
 
 
 def test_several_run_at_once_and_share_nothing(connect):

@@ -1,4 +1,5 @@
 import fcntl
+import json
 import os
 import pty
 import signal
@@ -52,6 +53,15 @@ def test_the_command_gets_a_broker_and_the_standard_streams(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (0, "hello\n", "")
 
 
+def test_the_log_takes_its_settings(tmp_path):
+    (tmp_path / "topology.json").write_text('{"queues": [{"name": "jobs", "durable": true}]}')
+    log = ["--set", "log_level=info", "--set", "log_format=json"]
+
+    done = run(*log, "--definitions=topology.json", "--", "true", cwd=tmp_path)
+
+    assert "info" in [json.loads(line)["level"] for line in done.stderr.splitlines()]
+
+
 def test_the_leveret_command_manages_the_throw_away_broker(monkeypatch, tmp_path):
     monkeypatch.setenv("LEVERET_DATA_DIR", str(tmp_path))
     login = ["--set", "default_user=tester", "--set", "default_password=p@ss/word"]
@@ -77,6 +87,7 @@ def test_it_exits_with_the_commands_status(script, status):
         (["--", __file__], 126, "Permission denied"),
         (["--definitions", "lost.json", "--", "true"], 125, "lost.json: cannot read it"),
         (["--set", "hartbeat=5", "--", "true"], 125, "Did you mean heartbeat?"),
+        (["--set", "log_level=loud", "--", "true"], 125, "log_level in --set must be"),
         (["--set", "heartbeat", "--", "true"], 2, "NAME=VALUE"),
         ([], 2, "Missing argument"),
     ],

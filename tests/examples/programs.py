@@ -5,23 +5,16 @@ import signal
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import pika
 
+from tests.support.process import wait_until
+
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parents[1] / "examples"
 PATIENCE = 30.0  # Seconds. Only a failing test waits this long.
-
-
-def wait_until(condition: Callable[[], object], expected: str) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, f"gave up waiting for {expected}"
-        time.sleep(0.02)
 
 
 def queue_state(url: str, queue: str) -> pika.spec.Queue.DeclareOk:

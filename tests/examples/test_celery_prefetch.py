@@ -7,7 +7,8 @@ import kombu.pools
 import pytest
 
 from tests.examples.frugal_worker import QUEUES, create_app
-from tests.examples.programs import HERE, PATIENCE, queue_state, wait_until
+from tests.examples.programs import HERE, PATIENCE, queue_state
+from tests.support.process import wait_until
 
 
 @pytest.fixture(params=["classic", "quorum"])

@@ -5,7 +5,8 @@ import pika
 import pytest
 from dramatiq.brokers.rabbitmq import RabbitmqBroker
 
-from tests.examples.programs import queue_state, wait_until
+from tests.examples.programs import queue_state
+from tests.support.process import wait_until
 
 
 @pytest.fixture

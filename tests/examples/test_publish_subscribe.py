@@ -1,6 +1,7 @@
 from pika.exceptions import ChannelClosedByBroker
 
-from tests.examples.programs import queue_state, wait_until
+from tests.examples.programs import queue_state
+from tests.support.process import wait_until
 
 
 def subscribe(programs):

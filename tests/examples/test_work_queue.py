@@ -1,4 +1,4 @@
-from tests.examples.programs import wait_until
+from tests.support.process import wait_until
 
 OUTLASTS_THE_TEST = "3600"
 

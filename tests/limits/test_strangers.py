@@ -26,10 +26,8 @@ def broker(tmp_path_factory):
     pem = trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem
     pem.write_to_path(folder / "server.pem")
     tls = ["--tls-certificate", folder / "server.pem", "--tls-port", 0, "--https-port", 0]
-    broker = BrokerProcess(folder, [*tls, "--handshake-timeout", "2s"]).start()
-    yield broker
-    broker.kill()
-    assert "Traceback" not in broker.log(), broker.log()
+    with BrokerProcess(folder, [*tls, "--handshake-timeout", "2s"]) as broker:
+        yield broker
 
 
 def encrypted(client):

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import pika
 
 from conformance.support.api import Api, part
+from tests.support.connections import Connections
 from tests.support.process import LEVERET, wait_until
 
 
@@ -22,7 +23,7 @@ class Site:
         self.port = urlsplit(broker.url).port
         self.root_url = f"amqp://{urlsplit(broker.url).netloc}"
         self.http_url = broker.http_url
-        self._connections = []
+        self._connections = Connections()
 
     @property
     def url(self):
@@ -54,17 +55,12 @@ class Site:
         return self.url.replace("guest:guest", f"{self.vhost}:{password}")
 
     def remove(self):
-        for connection in self._connections:
-            if connection.is_open:
-                connection.close()
+        self._connections.close()
         self.api("DELETE", "vhosts/{v}")
         self.api("DELETE", "users/{v}")
 
     def channel(self, url=None):
-        self._connections.append(pika.BlockingConnection(pika.URLParameters(url or self.url)))
-        channel = self._connections[-1].channel()
-        channel.confirm_delivery()
-        return channel
+        return self._connections.confirming_channel(url or self.url)
 
     def fill(self, queue, bodies=(), arguments=None, **options):
         channel = self.channel().connection.channel()

@@ -11,12 +11,9 @@ WITH_RABBITMQ = [
 
 @pytest.fixture(scope="module")
 def two_leverets(tmp_path_factory):
-    brokers = [BrokerProcess(tmp_path_factory.mktemp("broker")).start() for _ in range(2)]
-    yield brokers
-    for broker in brokers:
-        broker.kill()
-    for broker in brokers:
-        assert "Traceback" not in broker.log(), broker.log()
+    first, second = (BrokerProcess(tmp_path_factory.mktemp("broker")) for _ in range(2))
+    with first, second:
+        yield first, second
 
 
 @pytest.fixture(params=["leveret-to-leveret", *WITH_RABBITMQ])

@@ -17,10 +17,8 @@ def vhost_in(broker):
 
 @pytest.fixture(scope="session")
 def shared_broker(tmp_path_factory):
-    broker = BrokerProcess(tmp_path_factory.mktemp("shared"), ["--log-level", "debug"]).start()
-    yield broker
-    broker.kill()
-    assert "Traceback" not in broker.log(), broker.log()
+    with BrokerProcess(tmp_path_factory.mktemp("shared"), ["--log-level", "debug"]) as broker:
+        yield broker
 
 
 @pytest.fixture

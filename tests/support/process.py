@@ -2,11 +2,12 @@
 
 import re
 import signal
-import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from conformance.support.processes import free_ports
 
 LEVERET = str(Path(sys.executable).with_name("leveret"))
 
@@ -21,12 +22,14 @@ def wait_until(condition, what="the condition", seconds=30):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return free_ports(1)[0]
 
 
 class BrokerProcess:
-    """It keeps its ports and its data folder when it is started again."""
+    """It keeps its ports and its data folder when it is started again.
+
+    A `with` block starts it, and at the end kills it and checks that it logged no exception.
+    """
 
     def __init__(self, folder, options=(), data_dir=None, env=None, host=None, prefix=()):
         self.host = host or "127.0.0.1"
@@ -38,6 +41,13 @@ class BrokerProcess:
         self.http_port = 0
         self.process = None
         self._log = folder / "broker.log"
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        assert "Traceback" not in self.log(), self.log()
 
     @property
     def url(self):

@@ -34,11 +34,10 @@ def run(
     ] = None,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Any setting of leveret serve."),
+        typer.Option("--set", metavar="NAME=VALUE", help="A setting of leveret serve."),
     ] = None,
 ) -> None:
     """Run a command with a throw-away broker at AMQP_URL, and exit with its status."""
-    from leveret.server.logs import start_logging
     from leveret.storage.errors import StorageError
     from leveret.testing import EmbeddedBroker, ListenError, SettingsError
 
@@ -47,9 +46,9 @@ def run(
         raise typer.BadParameter("give only a variable's name", param_hint="--env")
     options: dict[str, Any] = {"port": port, "http_port": http_port, "definitions": definitions}
     options.update(map(_setting, settings or ()))
-    start_logging("warning", "text")
     child = _Child()
     try:
+        _start_logging(options)
         with EmbeddedBroker(**options) as broker:
             login = urlsplit(broker.url).netloc.rpartition("@")[0]
             urls = dict.fromkeys(names, broker.url)
@@ -65,6 +64,17 @@ def _setting(text: str) -> tuple[str, str]:
     if not equals:
         raise typer.BadParameter("write it as NAME=VALUE", param_hint="--set")
     return name.strip().replace("-", "_"), value
+
+
+def _start_logging(options: dict[str, Any]) -> None:
+    """Takes the log's settings out of `options`, since an embedded broker has none."""
+    from leveret.server.logs import start_logging
+    from leveret.server.setting_sources import Given, load_settings
+
+    defaults = {"log_level": "warning", "log_format": "text"}
+    given = [Given(n, options.pop(n, usual), n, "in --set") for n, usual in defaults.items()]
+    settings = load_settings({}, {}, fallbacks=given)
+    start_logging(settings.log_level, settings.log_format)
 
 
 class _Child:

@@ -6,7 +6,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from leveret.storage.batches import FORMAT_VERSION
 from leveret.storage.errors import CatalogDamage, FolderInUse, NewerFormat, StorageError
@@ -22,19 +22,6 @@ class Change(NamedTuple):
     kind: str
     key: Key
     value: dict[str, Any] | None  # None removes the entry
-
-
-class Catalog(Protocol):
-    """Its methods block."""
-
-    def entries(self, kind: str) -> dict[Key, dict[str, Any]]: ...
-
-    def everything(self) -> list[Change]: ...
-
-    def apply(self, changes: Iterable[Change]) -> None:
-        """Stores all the changes for good, or none."""
-
-    def close(self) -> None: ...
 
 
 class SqliteCatalog:

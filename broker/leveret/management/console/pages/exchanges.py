@@ -1,6 +1,5 @@
 """Exchanges, bindings and publishing."""
 
-
 from leveret.management import listings, messages, topology
 from leveret.management.console.fields import Fields
 from leveret.management.console.links import link, object_link
