@@ -37,7 +37,7 @@ class Room:
         deadline = monotonic() + STATISTICS_SECONDS
         while True:
             ready, _ = await look_at(self._connection, self._queue)
-            queue = await self._target.get("queues", vhost, self._queue)
+            queue: dict[str, Any] = await self._target.get("queues", vhost, self._queue)
             self._most_messages, most_bytes = (_length_limit(queue, name) for name in _LIMITS)
             self._bytes_left = most_bytes - (queue.get("message_bytes_ready", 0) if ready else 0)
             knows_policy = _POLICY in queue or not policies_matter
