@@ -90,6 +90,33 @@ def test_the_acks_of_a_blocked_publisher_still_count(rig, peer):
     assert bodies(peer.deliveries()) == ["b"]
 
 
+@pytest.fixture
+def acked_before_the_block(rig, peer):
+    """A publish and then an ack were already being held when the alarm came. Returns "b"."""
+    peer.consume(peer.queue("q", holding="abcd"), prefetch=2)
+    first, second = peer.deliveries()
+    with rig.stalled_disk():
+        peer.send(Queue.Declare(queue="slow", durable=True))
+        peer.publish("q", "blocked")
+        peer.ack(first)
+        peer.publish("q", "behind")
+        rig.set_alarms(disk=True)
+    return second
+
+
+@pytest.mark.usefixtures("acked_before_the_block")
+def test_so_do_those_that_were_waiting_when_it_was_blocked(peer):
+    assert bodies(peer.deliveries()) == ["c"]
+
+
+def test_and_later_ones_do_not_overtake_them(rig, peer, acked_before_the_block):
+    peer.ack(acked_before_the_block, multiple=True)
+    rig.set_alarms()
+
+    assert (peer.take(Channel.Close), peer.connection.client.held_bytes) == ([], 0)
+    assert peer.drain("q") == ["blocked", "behind"]
+
+
 def test_a_blocked_publisher_can_close_and_loses_nothing(rig, peer):
     peer.queue("q")
     rig.set_alarms(memory=True)

@@ -82,7 +82,7 @@ class Channel:
             if method == PUBLISH:
                 publisher.on_publish(data, start, end)
                 if self._client.alarms.raised:
-                    self._gate.wait(self._may_publish, None)
+                    self._wait_for_alarm()
             elif method == ACK or method == NACK or method == REJECT:  # noqa: SIM109 - faster
                 self._settle(method, data, start, end)
             elif method == _CLOSE:
@@ -120,6 +120,13 @@ class Channel:
         else:
             delivery = unacked.take(tag)
             delivery.recipient.settle(delivery.page, delivery.slot, outcome)
+
+    def _wait_for_alarm(self) -> None:
+        self._gate.wait(self._may_publish, None)
+        if self._blocked:
+            # Acks that are already held must pass too, or later ones would overtake them.
+            for kind, payload in self._gate.take_all():
+                self._hold(kind, payload, 0, len(payload))
 
     def _may_publish(self, waiter: Task) -> bool:
         alarms = self._client.alarms

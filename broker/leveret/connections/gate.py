@@ -115,7 +115,11 @@ class Gate:
         return frame
 
     def take_all(self) -> list[tuple[int, bytes]]:
-        return list(iter(self._take_frame, None))
+        """The gate stays as it is."""
+        was_closed = self.closed
+        frames = list(iter(self._take_frame, None))
+        self.closed = was_closed
+        return frames
 
     def forget_waits(self) -> None:
         self._waits = []
