@@ -3,6 +3,8 @@
 import pika
 import pytest
 
+from conformance.support.api import Api
+
 CHECKS = [
     ("rabbitmq-diagnostics", "-q", "ping"),
     ("rabbitmq-diagnostics", "check_running"),
@@ -28,6 +30,18 @@ def test_a_password_for_guest_opens_it_up_only_once_it_holds(machine):
     machine.output("rabbitmqctl", "change_password", "guest", "secret")
     machine.stop()
     assert "guest may log in from anywhere" in machine.start().log()
+
+
+def test_guest_is_local_again_as_soon_as_its_password_is_the_public_one(machine):
+    machine.env["RABBITMQ_DEFAULT_PASS"] = "secret"
+    url = f"http://127.0.0.1:{machine.start().port('http')}"
+
+    def status(password, **headers):
+        return Api(url, "guest", password).call("GET", "whoami", None, headers).status
+
+    assert status("secret", Via="a proxy") == 200
+    machine.output("rabbitmqctl", "change_password", "guest", "guest")
+    assert (status("guest", Via="a proxy"), status("guest")) == (401, 200)
 
 
 def test_what_scripts_wait_for_is_logged_at_any_level(machine):

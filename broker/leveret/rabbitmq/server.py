@@ -1,7 +1,10 @@
 """`rabbitmq-server`: `leveret serve`, with RabbitMQ's settings beneath Leveret's own."""
 
 import logging
+from collections.abc import Iterable
 from functools import partial
+
+from msgspec.structs import replace
 
 from leveret.access.access import GUEST, Access
 from leveret.addresses import authority
@@ -17,6 +20,7 @@ from leveret.server import process
 from leveret.server.broker import Broker
 from leveret.server.logs import start_logging
 from leveret.server.setting_sources import Given
+from leveret.server.setting_types import Network
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +37,11 @@ def run(_: str, arguments: list[str], installation: Installation) -> None:
         logger.setLevel(logging.INFO)  # at any level, since scripts wait for these lines
         for note in translation.notes:
             logger.warning("%s", note)
-        process.serve(settings, partial(_on_started, translation))
+        # Its password can become the public one again, so each login has to be judged.
+        roams = translation.guest_needs_password and _is_open(settings.guest_networks)
+        if roams:
+            settings = replace(settings, guest_networks=tuple(neighbourhood()))
+        process.serve(settings, partial(_on_started, roams))
 
 
 def _defaults(translation: Translation) -> list[Given]:
@@ -43,12 +51,11 @@ def _defaults(translation: Translation) -> list[Given]:
     return [Given(name, value, name, "in the image") for name, value in values.items()]
 
 
-def _on_started(translation: Translation, broker: Broker) -> None:
+def _on_started(guest_may_roam: bool, broker: Broker) -> None:
     access = broker.node.access
+    access.guest_may_roam = guest_may_roam
     if GUEST in access.users:
-        if translation.guest_needs_password and _is_open(access):
-            _check_password_has_changed(access)
-        if _is_open(access):
+        if _is_open(access.guest_networks) or (guest_may_roam and _has_own_password(access)):
             logger.warning("The user guest may log in from anywhere")
         else:
             places = ", ".join(["loopback", *map(str, access.guest_networks)])
@@ -60,15 +67,16 @@ def _on_started(translation: Translation, broker: Broker) -> None:
     logger.info("Server startup complete")
 
 
-def _is_open(access: Access) -> bool:
-    return any(not network.prefixlen for network in access.guest_networks)
+def _is_open(networks: Iterable[Network]) -> bool:
+    return any(not network.prefixlen for network in networks)
 
 
-def _check_password_has_changed(access: Access) -> None:
+def _has_own_password(access: Access) -> bool:
     """A data folder that already had its guest keeps the password that everybody knows."""
     if (stored := access.password_of(GUEST)) and stored.matches(GUEST.encode()):
-        access.guest_networks = tuple(neighbourhood())
         logger.warning(
             "The default password applies only to a new data folder, so guest's is still guest. "
             "Change it with: rabbitmqctl change_password guest"
         )
+        return False
+    return True
