@@ -3,6 +3,7 @@ import time
 import pytest
 
 from tests.support.api import fill, vhost_in
+from tests.support.console import Visitor
 from tests.support.process import wait_until
 
 
@@ -100,6 +101,25 @@ def test_delayed_messages_show_their_due_times_and_can_be_deleted(api, vhost, cl
     assert first["due"] / 1000 - time.time() == pytest.approx(3600, abs=180)
     api.post(f"{exchange}/messages/delete", {"ids": [first["id"]]})
     assert payloads(browse(api, exchange)) == ["b"]
+
+
+def test_delayed_messages_are_shown_and_deleted_only_on_topics_that_may_be_read(api, vhost, client):
+    exchange = vhost.exchange("later", "x-delayed-message", {"x-delayed-type": "topic"})
+    for key in ("private", "public"):
+        client.fill(key, [key], exchange="later", headers={"x-delay": 3_600_000})
+    user = vhost.user()
+    vhost.permit_topics(user, "later", read="^public")
+    private, public = (item["id"] for item in browse(api, exchange))
+    visitor = Visitor(api.url).log_in(user.user, user.password)
+
+    def download(wanted):
+        return visitor.get("body", vhost=vhost.name, name="later", delayed=1, id=wanted).status
+
+    assert payloads(browse(user, exchange)) == ["public"]
+    assert (download(private), download(public)) == (404, 200)
+    assert user.post(f"{exchange}/messages/delete", {"ids": [private]})["count"] == 0
+    assert user.post(f"{exchange}/messages/delete", {"all": True})["count"] == 1
+    assert payloads(browse(api, exchange)) == ["private"]
 
 
 def test_a_stream_can_be_browsed_but_not_taken_from(api, vhost, client):

@@ -117,6 +117,7 @@ async def body_of(operator: Operator, vhost: str, name: str, wanted: str, delaye
     """Of the message with that id: in a queue, or else held back by an exchange."""
     actor = operator.actor(vhost)
     queue = _delay_line(actor, name) if delayed else _to_look_into(operator, actor, name)
+    may_read = _topic_filter(actor, name) if delayed else _any
     found: list[Entry] = []
 
     def visit(entry: Entry) -> bool:
@@ -125,14 +126,29 @@ async def body_of(operator: Operator, vhost: str, name: str, wanted: str, delaye
 
     steps = partial(Walk(queue, visit).over, [_position(wanted)])
     await operator.node.vhosts.run(actor.vhost, steps)
-    if not found or message_id(found[0]) != wanted:
+    if not found or message_id(found[0]) != wanted or not may_read(found[0].message):
         raise NotFound("the message is no longer in the queue")
     return found[0].message.body
 
 
 async def browse_delayed(operator: Operator, vhost: str, name: str, form: BrowseForm) -> Row:
     actor = operator.actor(vhost)
-    return await _browse(operator, actor, _delay_line(actor, name), form)
+    line = _delay_line(actor, name)
+    return await _browse(operator, actor, line, form, _topic_filter(actor, name))
+
+
+def _topic_filter(actor: Actor, exchange: str) -> Callable[[Message], bool]:
+    """Whether a message in that exchange has a routing key that the actor may read."""
+    found = actor.vhost.exchange(exchange_name(exchange))
+    if not actor.checks_keys_of(found):
+        return _any
+    return lambda message: actor.may_use_topic(
+        READ, found, routing_key_of(message.address).decode(errors="replace")
+    )
+
+
+def _any(message: Message) -> bool:
+    return True
 
 
 def _delay_line(actor: Actor, exchange: str) -> Queue:
@@ -142,7 +158,13 @@ def _delay_line(actor: Actor, exchange: str) -> Queue:
     return line
 
 
-async def _browse(operator: Operator, actor: Actor, queue: Queue, form: BrowseForm) -> Row:
+async def _browse(
+    operator: Operator,
+    actor: Actor,
+    queue: Queue,
+    form: BrowseForm,
+    may_read: Callable[[Message], bool] = _any,
+) -> Row:
     found: list[Entry] = []
     matches, deadline = form.test(), time.monotonic() + form.seconds
     scanned = held = 0
@@ -150,7 +172,7 @@ async def _browse(operator: Operator, actor: Actor, queue: Queue, form: BrowseFo
     def visit(entry: Entry) -> bool:
         nonlocal scanned, held
         scanned += 1
-        if matches(entry.message):
+        if matches(entry.message) and may_read(entry.message):
             found.append(entry)
             held += entry.message.size()
         return len(found) < form.count and held < _MOST_BYTES_HELD and time.monotonic() < deadline
@@ -185,7 +207,8 @@ async def delete(operator: Operator, vhost: str, name: str, choice: Choice) -> R
 
 async def delete_delayed(operator: Operator, vhost: str, name: str, choice: Choice) -> Row:
     actor = operator.actor(vhost)
-    return await _remove(operator, actor, _delay_line(actor, name), choice, None)
+    line = _delay_line(actor, name)
+    return await _remove(operator, actor, line, choice, None, _topic_filter(actor, name))
 
 
 async def move(operator: Operator, vhost: str, name: str, form: MoveForm) -> Row:
@@ -206,6 +229,7 @@ async def _remove(
     source: Queue,
     choice: Choice,
     transfer: Callable[[Message], Transfer] | None,
+    may_read: Callable[[Message], bool] = _any,
 ) -> Row:
     """Answers with the `count` taken, and how many were `skipped` for each reason."""
     if choice.ids is None and choice.is_empty() and not choice.all and not choice.limit:
@@ -214,6 +238,8 @@ async def _remove(
     positions = None if choice.ids is None else list(map(_position, dict.fromkeys(choice.ids)))
 
     def wanted(entry: Entry) -> bool:
+        if not may_read(entry.message):
+            return False
         if positions is not None:
             if (given := message_id(entry)) not in unseen:
                 return False
