@@ -170,6 +170,26 @@ def test_a_ttl_on_the_target_discards_nothing(pair):
 
 
 @pytest.mark.parametrize("pair", ["leveret-to-leveret"], indirect=True)
+def test_a_queue_that_would_not_last_on_the_target_gets_nothing(pair):
+    pair.target.create()
+    frail = {
+        "expiring": {"durable": True, "arguments": {"x-expires": 600_000}},
+        "transient": {"durable": False},
+        "auto-delete": {"durable": True, "auto_delete": True},
+    }
+    for queue, declaration in frail.items():
+        pair.source.fill(queue, numbered(3))
+        pair.target.api("PUT", f"queues/{{v}}/{queue}", declaration)
+    pair.source.fill("same", numbered(3), {"x-expires": 600_000})
+
+    report = pair.migrate(status=1)
+
+    assert counts(report) == dict.fromkeys(frail, (3, 0, 3)) | {"same": (3, 3, 0)}
+    assert ["would discard" in problem for problem in report["not_carried"]] == [True] * 3
+    assert ["'same'" in note for note in report["notes"] if "within 600 s" in note] == [True]
+
+
+@pytest.mark.parametrize("pair", ["leveret-to-leveret"], indirect=True)
 def test_messages_without_room_do_not_use_up_their_delivery_limit(pair):
     pair.source.fill("jobs", numbered(3), {"x-delivery-limit": 0})
     pair.target.create()

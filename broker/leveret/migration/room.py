@@ -12,6 +12,7 @@ from leveret.migration.side import Side, look_at
 STATISTICS_SECONDS = 12  # RabbitMQ's figures are up to twice its five-second interval behind
 _LIMITS = ("max-length", "max-length-bytes")
 _TTL = "message-ttl"
+_EXPIRES = "expires"
 _POLICY = "effective_policy_definition"
 
 
@@ -33,7 +34,8 @@ class Room:
             for parameter in export.get("parameters", ())
             if parameter["component"] == "operator_policy"
         ]
-        policies_matter = any(limit in policy for policy in policies for limit in (*_LIMITS, _TTL))
+        limits = (*_LIMITS, _TTL, _EXPIRES)
+        policies_matter = any(limit in policy for policy in policies for limit in limits)
         deadline = monotonic() + STATISTICS_SECONDS
         while True:
             ready, _ = await look_at(self._connection, self._queue)
@@ -62,17 +64,29 @@ class Room:
             raise ClientError("its length limit on the target would discard messages")
 
 
-def check_expiry(source: dict[str, Any], target: dict[str, Any]) -> None:
-    """Refuses a target that would let messages expire sooner, or with nowhere to go."""
+def check_lifetime(source: dict[str, Any], target: dict[str, Any]) -> None:
+    """Refuses a queue that, or whose messages, would go sooner, or expire with nowhere to go."""
     # RabbitMQ shows a new queue's policy only late, and the target was given the same policies.
     source = {_POLICY: target.get(_POLICY)} | source
     if _least(target, _TTL) < _least(source, _TTL):
         raise ClientError("its shorter TTL on the target would discard messages")
+    for is_frailer, quality in (
+        (_least(target, _EXPIRES) < _least(source, _EXPIRES), "expires sooner"),
+        (source["durable"] and not target["durable"], "is not durable"),
+        (target["auto_delete"] and not source["auto_delete"], "is auto-delete"),
+    ):
+        if is_frailer:
+            raise ClientError(f"it {quality} on the target, which would discard messages")
     keeps_the_dead = [bool(_values(each, "dead-letter-exchange")) for each in (source, target)]
     if _least(target, _TTL) < math.inf and keeps_the_dead == [True, False]:
         raise ClientError(
             "its TTL would discard messages on the target, where it has no dead-letter exchange"
         )
+
+
+def seconds_unused(queue: dict[str, Any]) -> float:
+    """For which it may go without consumers before it is deleted."""
+    return _least(queue, _EXPIRES) / 1000
 
 
 def _length_limit(queue: dict[str, Any], name: str) -> float:

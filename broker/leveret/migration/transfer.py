@@ -1,6 +1,7 @@
 """Moves the messages of one queue, or copies those of a stream."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from leveret.migration.definitions import Definitions
 from leveret.migration.forwarder import Forwarder
 from leveret.migration.readers import STREAM_OFFSET, Batches, Reader, number_in
 from leveret.migration.report import QueueReport, Report
-from leveret.migration.room import Room, check_expiry
+from leveret.migration.room import Room, check_lifetime, seconds_unused
 from leveret.migration.side import Side, look_at
 from leveret.wire.properties import Properties
 
@@ -61,7 +62,12 @@ class Transfer:
         if single and (await look_at(control, row.name))[1]:
             raise ClientError("its messages go to its single active consumer")
         room = Room(context.target, target, row.name)
-        check_expiry(details, await room.measure(context.definitions.on_target))
+        check_lifetime(details, there := await room.measure(context.definitions.on_target))
+        if (seconds := seconds_unused(there)) < math.inf:
+            context.report.note(
+                f"{row.describe()} is deleted from the target, with its messages, "
+                f"unless a client uses it within {seconds:,g} s"
+            )
         # Before any is taken, since giving one back counts against its delivery limit.
         is_current = details.get("messages_ready") == row.left
         await room.check(row.left, details.get("message_bytes_ready", 0) if is_current else 0)
