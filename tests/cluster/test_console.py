@@ -1,9 +1,11 @@
 """Any node's console shows and changes the whole cluster."""
 
+import shutil
+
 import pika
 import pytest
 
-from tests.support.cluster import get
+from tests.support.cluster import call, get
 from tests.support.console import Visitor, links_of
 
 pytestmark = pytest.mark.postgres
@@ -27,6 +29,20 @@ def test_the_console_works_on_a_node_that_does_not_own_the_vhost(cluster):
     with pika.BlockingConnection(pika.URLParameters(owner.url)):
         links = links_of(guest.page("connections", q="guest"))
         assert "Pika" in guest.words(next(each for each in links if each.startswith("connection?")))
+
+
+def test_every_node_shows_why_a_vhost_is_down_and_can_delete_it(cluster):
+    owner, other = cluster.owner(), cluster.other()
+    visitors = [Visitor(node.http_url).log_in() for node in (owner, other)]
+    shutil.rmtree(other.data_dir / "cache", ignore_errors=True)
+    (other.data_dir / "cache").write_text("not a folder")
+    call(owner, "POST", "/api/vhosts/%2F/move", {"node": other.name})
+
+    assert "cache" in get(owner, "/api/vhosts/%2F")["problem"]
+    for visitor in visitors:
+        assert "It is down" in visitor.words("vhost", name="/")
+    visitors[0].do("delete-vhost", name="/")
+    assert get(other, "/api/vhosts") == []
 
 
 def test_the_console_shows_nodes_and_moves_a_vhost(cluster):

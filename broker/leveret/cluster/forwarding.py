@@ -110,8 +110,10 @@ class Forwarding:
             return True
         if link.transport.is_closing() or greeting.sender not in membership.survey.members:
             return False
-        if greeting.vhost is not None and not node.ownership.serves(greeting.vhost):
-            return False
+        if (vhost := greeting.vhost) is not None and not node.ownership.serves(vhost):
+            takes_failed = isinstance(greeting, Http) and greeting.or_failed
+            if not (takes_failed and node.ownership.has_failed(vhost)):
+                return False
         if isinstance(greeting, Http):
             link.hand_to(self._make_http_protocol())
         else:

@@ -43,6 +43,7 @@ class Nudge(Greeting):
 
 class Http(Greeting):
     vhost: str | None = None  # if given, only its owner accepts
+    or_failed: bool = False  # also if it could not run the vhost
 
 
 class Amqp(Greeting):

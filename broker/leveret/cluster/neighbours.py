@@ -91,8 +91,10 @@ class Neighbours:
         return None
 
     @contextlib.asynccontextmanager
-    async def ask_owner(self, vhost: str, request: Request) -> AsyncIterator[Reply]:
-        greet = partial(Http, vhost=vhost)
+    async def ask_owner(
+        self, vhost: str, request: Request, or_failed: bool = False
+    ) -> AsyncIterator[Reply]:
+        greet = partial(Http, vhost=vhost, or_failed=or_failed)
         me = self._membership.lease.member_id
         member, link = await self.reach(vhost, greet) or (me, await self._open(me, greet))
         async with self._exchange(member, link, request) as reply:

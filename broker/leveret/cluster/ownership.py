@@ -65,6 +65,10 @@ class Ownership:
         is_up = runner is not None and runner.vhost is not None and not runner.vhost.stopping
         return is_up and self._reason_to_stop(name) is None
 
+    def has_failed(self, name: str) -> bool:
+        runner = self._node.vhosts.runners.get(name)
+        return runner is not None and runner.problem is not None
+
     def reconcile(self) -> None:
         for name in self._claims:
             if reason := self._reason_to_stop(name):

@@ -10,11 +10,15 @@ OPERATOR_HEADER = "X-Leveret-Operator"  # believed only on a link between nodes
 
 
 class Elsewhere(Exception):
-    """Another node has to answer: the vhost's owner, or else whichever knows the object."""
+    """Another node has to answer: the vhost's owner, or else whichever knows the object.
 
-    def __init__(self, vhost: str | None = None) -> None:
+    The owner answers once the vhost is running or, with `or_failed`, once that has failed.
+    """
+
+    def __init__(self, vhost: str | None = None, or_failed: bool = False) -> None:
         super().__init__(f"vhost '{vhost}' is not running on this node")
         self.vhost = vhost
+        self.or_failed = or_failed
 
 
 class Request(NamedTuple):
@@ -38,7 +42,9 @@ class Peers(Protocol):
 
     def owner_of(self, vhost: str) -> str | None: ...
 
-    def ask_owner(self, vhost: str, request: Request) -> AbstractAsyncContextManager[Reply]: ...
+    def ask_owner(
+        self, vhost: str, request: Request, or_failed: bool = False
+    ) -> AbstractAsyncContextManager[Reply]: ...
 
     def ask_node(self, name: str, request: Request) -> AbstractAsyncContextManager[Reply]: ...
 

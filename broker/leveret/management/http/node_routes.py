@@ -99,6 +99,10 @@ async def delete_global_parameter(call: Call) -> None:
 
 @route("GET", "/definitions", "/definitions/{vhost}")
 async def export_definitions(call: Call) -> object:
+    return await exported(call)
+
+
+async def exported(call: Call) -> web.Response:
     sections = await exporting.export(call.operator, call.get("vhost"))
     encoded_sections = {name: await encoded(rows) for name, rows in sections.items()}
     return json_response(exporting.HEADING | encoded_sections)

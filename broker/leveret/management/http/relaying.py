@@ -21,7 +21,7 @@ async def relay(
     try:
         return await handler(request)
     except Elsewhere as elsewhere:
-        operator, vhost = request[OPERATOR], elsewhere.vhost
+        operator, vhost, or_failed = request[OPERATOR], elsewhere.vhost, elsewhere.or_failed
         if (peers := operator.peers) is None:
             raise InternalError(f"{elsewhere} any more. Try again") from None
     headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
@@ -29,7 +29,7 @@ async def relay(
     body = await Call(request, operator).body(LARGEST_RELAYED_BODY)
     onward = Request(operator.name, request.raw_path, request.method, headers, body)
     if vhost is not None:
-        response = await _answer(request, peers.ask_owner(vhost, onward))
+        response = await _answer(request, peers.ask_owner(vhost, onward, or_failed))
     else:
         own = operator.node.name
         for name in [*(name for name in peers.node_names() if name != own), own]:

@@ -6,10 +6,9 @@ from leveret.management import listings, parameters, policies, tenancy
 from leveret.management.forms import PolicyForm, ValueForm, VhostForm
 from leveret.management.http.account_routes import LimitForm
 from leveret.management.http.calls import Call, Routes
-from leveret.management.operator import ADMINISTRATOR, Operator
-from leveret.management.peers import Elsewhere
+from leveret.management.operator import Operator
 from leveret.management.vhost_config import OPERATOR_POLICY, POLICY
-from leveret.management.views.totals import vhost_view
+from leveret.management.views.totals import vhost_details
 
 route = Routes()
 
@@ -24,11 +23,7 @@ async def list_vhosts(call: Call) -> object:
 
 @route("GET", "/vhosts/{vhost}")
 async def show_vhost(call: Call) -> object:
-    call.operator.require(ADMINISTRATOR)
-    call.operator.require_vhost(call["vhost"])
-    if call.node.owner_of(call["vhost"]) != call.node.name:
-        raise Elsewhere(call["vhost"])
-    return vhost_view(call.node, call["vhost"])
+    return vhost_details(call.operator, call["vhost"])
 
 
 class _Destination(Struct):

@@ -16,8 +16,9 @@ from leveret.management import clients
 from leveret.management.catalog_rows import Row
 from leveret.management.gathering import added, from_others, rows_from_others
 from leveret.management.node import Node
-from leveret.management.operator import MONITORING, Operator
+from leveret.management.operator import ADMINISTRATOR, MONITORING, Operator
 from leveret.management.parameters import cluster_name
+from leveret.management.peers import Elsewhere
 from leveret.management.sampling import UNACKED, Reading, reading_of, total
 from leveret.management.vhost_config import VHOST
 from leveret.management.views import stats
@@ -161,6 +162,15 @@ def vhost_definition(node: Node, name: str) -> Row:
     entry = node.entries[VHOST].get((name,), {})
     metadata = {key: entry.get(key) for key in ("description", "tags", "default_queue_type")}
     return {"name": name, **metadata, "metadata": metadata}
+
+
+def vhost_details(operator: Operator, name: str) -> Row:
+    """Also of one that is down, which is when it most needs moving or deleting."""
+    operator.require(ADMINISTRATOR)
+    operator.require_vhost(name)
+    if operator.node.owner_of(name) != operator.node.name:
+        raise Elsewhere(name, or_failed=True)
+    return vhost_view(operator.node, name)
 
 
 def vhost_view(node: Node, name: str) -> Row:

@@ -1,7 +1,5 @@
 """Vhosts, policies and definitions."""
 
-import contextlib
-
 from aiohttp import web
 
 from leveret.management import accounts, listings, policies, tenancy
@@ -9,16 +7,15 @@ from leveret.management.console.fields import FieldError, Fields
 from leveret.management.console.links import link
 from leveret.management.console.paging import main_list, side_list
 from leveret.management.console.visits import Context, Done, Section, Visit
-from leveret.management.definitions import document, exporting
+from leveret.management.definitions import document
 from leveret.management.definitions.importing import import_document
 from leveret.management.forms import PolicyForm, VhostForm, from_fields
-from leveret.management.http.calls import encoded, json_response
+from leveret.management.http.node_routes import exported
 from leveret.management.listing import of_rows
 from leveret.management.operator import ADMINISTRATOR
 from leveret.management.vhost_config import OPERATOR_POLICY, POLICY
-from leveret.management.views.totals import vhost_view
+from leveret.management.views.totals import vhost_details
 from leveret.vhost.policies import APPLIES_TO
-from leveret.wire.errors import InternalError
 
 section = Section()
 
@@ -31,15 +28,12 @@ async def list_vhosts(visit: Visit) -> Context:
 @section.page("vhost")
 async def show_vhost(visit: Visit) -> Context:
     operator, name = visit.operator, visit["name"]
-    operator.require(ADMINISTRATOR)
+    details = vhost_details(operator, name)
     limits = tenancy.vhost_limits(operator, name)
-    queue_count = 0
-    with contextlib.suppress(InternalError):  # one that is down has a page too
-        queue_count = len(operator.vhost(name).queues)
     granted = accounts.permissions(operator, vhost=name)
     return {
-        "vhost": vhost_view(visit.node, name),
-        "queue_count": queue_count,
+        "vhost": details,
+        "queue_count": 0 if "problem" in details else len(operator.vhost(name).queues),
         "limits": limits[0]["value"] if limits else {},
         "limit_names": tenancy.LIMITS,
         "permissions": await side_list(visit, of_rows(granted), "permissions"),
@@ -135,9 +129,7 @@ async def show_definitions(visit: Visit) -> Context:
 
 @section.page("definitions.json")
 async def export_definitions(visit: Visit) -> web.Response:
-    sections = await exporting.export(visit.operator, visit.get("vhost"))
-    encoded_sections = {name: await encoded(rows) for name, rows in sections.items()}
-    response = json_response(exporting.HEADING | encoded_sections)
+    response = await exported(visit)
     response.headers["Content-Disposition"] = 'attachment; filename="definitions.json"'
     return response
 
