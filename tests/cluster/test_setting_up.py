@@ -115,6 +115,12 @@ def test_the_command_line_shows_and_moves_vhosts(cluster):
     assert owner.name in leveret("cluster", "status", *where).stdout
 
 
+def test_the_status_is_that_of_the_node_that_is_asked(cluster):
+    for node in cluster.nodes:
+        status = json.loads(leveret("status", "--json", "--data-dir", node.data_dir).stdout)
+        assert status["node"]["name"] == node.name
+
+
 def peer_port(node):
     return int(node.name.rpartition(":")[2])
 

@@ -80,6 +80,9 @@ def test_a_relayed_request_has_only_its_users_rights(cluster):
     status, refusal = call(other, "PUT", "/api/queues/%2F/jobs", login="eve:x")
     assert status in (400, 401)
     assert "refused for user 'eve'" in refusal["reason"]
+    call(other, "PUT", "/api/users/eve", {"tags": "monitoring"})
+    with pika.BlockingConnection(pika.URLParameters(other.url)):
+        assert call(other, "DELETE", "/api/connections/username/guest", login="eve:x")[0] == 401
 
 
 def test_an_import_spans_nodes_whole_or_not_at_all(cluster):

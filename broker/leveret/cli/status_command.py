@@ -20,7 +20,8 @@ def status(session: Session) -> None:
     """Show how the broker is doing. Exits with 1 if it has an alarm or a failure."""
     api = session.api
     overview = api.get("overview")
-    node = api.get("nodes")[0] if _MAY_SEE_NODE & set(api.get("whoami")["tags"]) else None
+    may_see_node = _MAY_SEE_NODE & set(api.get("whoami")["tags"])
+    node = api.get("nodes", overview["node"]) if may_see_node else None
     problems = [problem for check in _CHECKS if (problem := _problem(api, check))]
     if session.as_json:
         output.write_json({"problems": problems, "overview": overview, "node": node})

@@ -133,8 +133,9 @@ class Plan:
         vhost = self._vhost(item.vhost)
         entry = policy_entry(POLICY, item.name, item, self._node.scheduler)
         self.changes[POLICY, (vhost, item.name)] = entry
+        kept = "kept by the cluster's database" if self._node.peers else "a single copy here"
         for prefix, outcome in (
-            ("ha-", f"mirrors queues that match '{item.pattern}': each is a single copy here"),
+            ("ha-", f"mirrors queues that match '{item.pattern}': each is {kept}"),
             ("federation-", "asks for federation, which Leveret does not run"),
         ):
             if any(key.startswith(prefix) for key in item.definition):

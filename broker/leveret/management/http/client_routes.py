@@ -3,6 +3,7 @@
 from leveret.management import clients, listings
 from leveret.management.gathering import from_others
 from leveret.management.http.calls import Call, Routes
+from leveret.management.operator import ADMINISTRATOR
 from leveret.management.views.clients import channel_details, connection_view
 
 route = Routes()
@@ -23,6 +24,8 @@ async def close_connections(call: Call) -> None:
     if name := call.get("name"):
         chosen = [clients.connection(call.operator, name)]
     else:
+        if call["user"] != call.operator.name:  # or another node's refusal would pass for an outage
+            call.operator.require(ADMINISTRATOR)
         chosen = clients.connections(call.operator, user=call["user"])
         await from_others(call.operator, "connections", "username", call["user"], method="DELETE")
     await clients.close_connections(call.operator, chosen, call.request.headers.get("X-Reason", ""))
