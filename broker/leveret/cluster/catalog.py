@@ -8,10 +8,9 @@ from typing import Any
 
 from leveret.cluster.database import Database
 from leveret.cluster.primary import Connection
+from leveret.management.vhost_config import Entries
 from leveret.storage.catalog import VHOST, Change, Key
 from leveret.storage.contents import first_batch
-
-Entries = dict[str, dict[Key, dict[str, Any]]]
 
 _NEWS = """
     SELECT catalog_version, (SELECT count(*) FROM leveret.entries), ARRAY(

@@ -11,9 +11,10 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, cast
 
-from leveret.cluster.catalog import Entries, SharedCatalog
+from leveret.cluster.catalog import SharedCatalog
 from leveret.cluster.database import Database, set_up
 from leveret.cluster.journal import extents, read_segment
+from leveret.management.vhost_config import Entries
 from leveret.storage.backup import Backup, JournalCopy, restore, verify
 from leveret.storage.catalog import VHOST, Change
 from leveret.storage.errors import StorageError

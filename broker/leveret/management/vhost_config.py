@@ -89,7 +89,3 @@ class Configs:
             )
             made = self._made[kind, key] = entry, policy
         return made[1]
-
-
-def make_config(vhost: str, entries: Entries, scheduler: Scheduler) -> VhostConfig:
-    return Configs(entries, scheduler).of(vhost)
