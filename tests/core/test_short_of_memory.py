@@ -3,7 +3,7 @@
 import tracemalloc
 
 import pytest
-from pika.spec import Basic, Channel, Confirm, Connection, Tx
+from pika.spec import Basic, Channel, Confirm, Connection, Queue, Tx
 
 from conformance.support import frames
 from leveret.connections.heartbeat import TICKS_PER_SECOND
@@ -102,6 +102,29 @@ def test_a_stalled_message_makes_way_for_one_that_waits_but_a_slow_one_does_not(
 
     assert "a half-sent message has held 60002 bytes for 10 s" in stalled.refusal()
     assert (slow.heard(), waiting.heard()) == ([], ["Basic.Ack"])
+
+
+def test_a_publisher_that_is_always_in_the_middle_of_another_message_is_not_stalled(rig, wait):
+    busy, slow, _ = (begin(rig.connect(), size) for size in (10_000, 10**6, 10**6))
+
+    for _ in range(3 * PATIENCE_SECONDS):
+        send_body(slow, 20_000)
+        send_body(busy, 10_000)
+        begin(busy, 10_000)
+        wait(1)
+        assert busy.heard() == []
+
+
+def test_a_message_that_stalls_behind_held_ones_makes_way_too(rig, peer, wait):
+    with rig.stalled_disk():
+        peer.send(Queue.Declare(queue="slow", durable=True))
+        peer.publish("jobs", "held")
+        begin(peer, 5 * ALLOWANCE)
+    begin(rig.connect(), 5 * ALLOWANCE)
+
+    wait(PATIENCE_SECONDS + 1)
+
+    assert "a half-sent message has held 500002 bytes" in peer.refusal()
 
 
 def test_transactions_that_could_hold_an_alarm_for_ever_are_closed_largest_first(rig, peer, wait):

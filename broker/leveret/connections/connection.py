@@ -14,18 +14,9 @@ from leveret.connections.endpoints import Endpoints
 from leveret.connections.environment import Environment, Transport
 from leveret.connections.handshake import Agreement, Handshake
 from leveret.connections.heartbeat import TICKS_PER_SECOND, Heartbeat
+from leveret.connections.intake import Intake
 from leveret.connections.output import Output
-from leveret.scheduling import (
-    NEVER,
-    NEXT_TURN,
-    TURN_BUDGET,
-    UNTIL_WOKEN,
-    Job,
-    Scheduler,
-    Steps,
-    Task,
-    ignore,
-)
+from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Job, Scheduler, Steps, Task, ignore
 from leveret.wire import errors, frames
 from leveret.wire.frames import PROTOCOL_HEADER, FrameReader, FrameSink
 from leveret.wire.messages import method_index
@@ -45,12 +36,6 @@ _CHANNEL_OPEN: Final = 20 << 16 | 10
 _CLOSE: Final = 10 << 16 | 50
 _CLOSE_OK: Final = 10 << 16 | 51
 _MAX_HELD_BYTES: Final = 1 << 20
-# The event loop goes on reading a socket that keeps filling its buffer, for megabytes. Meanwhile
-# nobody else is served, and nothing is written.
-_BULK_READ: Final = 128 << 10
-_MAX_STREAK: Final = 750_000
-_BYTES_PER_UNIT: Final = 256  # small messages take more time than their size says
-_TRICKLE_BYTES: Final = 64 << 10  # one who sends less is not what put the disk behind
 _MAX_EARLY_BYTES: Final = frames.MIN_FRAME_MAX  # sent behind a login that is being checked
 _GOODBYE_TICKS: Final = 3 * TICKS_PER_SECOND
 # Thousands may come or go at once. They take later turns, behind the clients that are here.
@@ -75,34 +60,32 @@ class Connection(FrameSink):
         self.channels: dict[int, Channel] = {}
         # In a cluster: whether a vhost is elsewhere. If so, `let_go` or `fail` will follow.
         self.divert: Callable[[str], bool] | None = None
-        self.bytes_received: i64 = 0
-        self._streak: i64 = 0  # bytes in an unbroken series of bulk reads
-        self._bytes_noted: i64 = 0
-        self._bytes_when_clear: i64 = 0  # received by the time that its store last had room
         self._environment = environment
         self._scheduler = environment.scheduler
         self._transport = transport
         self._on_ended = on_ended
         self._read_task = Task(self._read)
+        self.intake = Intake(transport, self._scheduler, self._read_task)
         self.output = Output(transport, environment, self._read_task)
         self.handshake = Handshake(environment, self.output, endpoints, self._on_login_checked)
         self._heartbeat = Heartbeat(self.output)
         self._reader = FrameReader(frames.MIN_FRAME_MAX)
         self._state: i64 = _GREETING
         self._unread = b""
-        self._paused = False
         self._latest: Channel | None = None
         self._method: i64 = 0
         self._ticks_left: i64 = round(limits.handshake_timeout * TICKS_PER_SECOND) + 1
         self._goodbye: Frame | None = None
         self._winding_up: Job | None = None
-        self._socket_closed = False
         self._diverted = False
+
+    @property
+    def bytes_received(self) -> i64:
+        return self.intake.bytes_received
 
     def receive(self, data: bytes) -> None:
         """Takes a turn of its own."""
-        self.bytes_received += len(data)
-        self._streak = self._streak + len(data) if len(data) >= _BULK_READ else 0
+        self.intake.count_bytes(len(data))
         self._unread = self._unread + data if self._unread else data
         self._scheduler.begin_turn()
         try:
@@ -122,24 +105,18 @@ class Connection(FrameSink):
             if self._state != _GREETING and self._wants_frames():
                 data, self._unread = self._unread, b""
                 self._unread = self._reader.feed(data, self)
-                if self._streak:
-                    self._streak += (TURN_BUDGET - self._scheduler.budget) * _BYTES_PER_UNIT
+                self.intake.count_work()
             if self.handshake.checking_login and len(self._unread) > _MAX_EARLY_BYTES:
                 raise errors.UnexpectedFrame("too much was sent before connection.tune")
         except Exception as error:
             self._unread = b""
             self._reader = FrameReader(self._reader.max_payload)
             self.fail(error, self._method)
-        pause = not self._wants_frames() or not self._store_keeps_up()
-        if not pause and self._state != _GREETING and (self._unread or self._streak >= _MAX_STREAK):
-            pause, self._streak = True, 0
-            self._scheduler.later(self._read_task)
-        if pause != self._paused and not self._socket_closed:
-            self._paused = pause
-            if pause:
-                self._transport.pause_reading()
-            else:
-                self._transport.resume_reading()
+        if self._wants_frames():
+            client = self.client if self._state == _RUNNING else None
+            self.intake.go_on(client, self._state != _GREETING and len(self._unread) > 0)
+        else:
+            self.intake.stop()
 
     def _wants_frames(self) -> bool:
         client = self.client
@@ -148,17 +125,6 @@ class Connection(FrameSink):
         if client is None:
             return not self.handshake.checking_login and not self._diverted
         return client.held_bytes < _MAX_HELD_BYTES and not self.output.is_swamped()
-
-    def _store_keeps_up(self) -> bool:
-        client = self.client
-        if client is None or not client.has_published or self._state != _RUNNING:
-            return True
-        self._environment.alarms.note_intake(self.bytes_received - self._bytes_noted)
-        self._bytes_noted = self.bytes_received
-        client.has_published = not client.vhost.store.has_room(self._read_task)
-        if not client.has_published:
-            self._bytes_when_clear = self.bytes_received
-        return self.bytes_received - self._bytes_when_clear < _TRICKLE_BYTES
 
     def _greet(self) -> None:
         header = self._unread[: len(PROTOCOL_HEADER)]
@@ -218,7 +184,7 @@ class Connection(FrameSink):
             self.output.send(number, ChannelOpenOk())
 
     def _on_channel_change(self, channel: Channel) -> None:
-        if self._paused:
+        if self.intake.paused:
             self._scheduler.soon(self._read_task)
         if not channel.ended or self.channels.get(channel.number) is not channel:
             return
@@ -288,7 +254,7 @@ class Connection(FrameSink):
                 logger.info("Closing %s: its handshake took too long", self.endpoints.name())
             self._transport.abort()
         elif self._state == _RUNNING and not self._heartbeat.tick(
-            self.bytes_received, not self._paused
+            self.intake.bytes_received, not self.intake.paused
         ):
             logger.warning("Closing %s: it missed its heartbeats", self.endpoints.name())
             self._transport.abort()
@@ -351,7 +317,7 @@ class Connection(FrameSink):
         self._transport.abort()
 
     def on_socket_closed(self) -> None:
-        self._socket_closed = True
+        self.intake.socket_closed = True
         self.output.detach()
         if self._state == _SAID_GOODBYE:
             self._end()
@@ -375,7 +341,7 @@ class Connection(FrameSink):
             self._state, self._goodbye, self._latest = _WINDING_UP, goodbye, None
             self.output.stop_deliveries()
             self._winding_up = Job(
-                self._scheduler, self._release_everything, not self._socket_closed
+                self._scheduler, self._release_everything, not self.intake.socket_closed
             )
 
     def _release_everything(self, task: Task) -> Steps:
@@ -395,7 +361,7 @@ class Connection(FrameSink):
         self._state, self._ticks_left = _SAID_GOODBYE, _GOODBYE_TICKS
         if self._goodbye is not None:
             self.output.send(0, self._goodbye)
-        if self._socket_closed:
+        if self.intake.socket_closed:
             self._end()
         elif isinstance(self._goodbye, commands.Connection.Close):
             self._scheduler.soon(self._read_task)

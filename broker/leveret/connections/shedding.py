@@ -63,7 +63,7 @@ def _hoards_of(connection: Connection) -> Iterator[_Hoard]:
     if unread := output.unread():
         drop = partial(_drop, connection, unread)
         yield _Hoard(unread, output, output.bytes_sent - unread, False, drop)
-    if client.has_published:  # it is being held back for the disk
+    if connection.intake.waits_for_disk:
         return
     for channel in connection.channels.values():
         publisher = channel.publisher
@@ -75,7 +75,9 @@ def _hoards_of(connection: Connection) -> Iterator[_Hoard]:
                 f"the broker is short of memory, and {what} has held {size} bytes "
                 f"for {PATIENCE_SECONDS} s"
             )
-            yield _Hoard(size, channel, publisher.intake, claimed > 0, partial(channel.fail, error))
+            # A message that comes in one frame adds nothing to the intake, but it is progress.
+            owner = (channel, channel.deliveries.traffic.published, claimed)
+            yield _Hoard(size, owner, publisher.intake, claimed > 0, partial(channel.fail, error))
 
 
 def _drop(connection: Connection, unread: int) -> None:
