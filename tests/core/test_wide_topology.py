@@ -73,6 +73,38 @@ def test_bindings_that_a_crash_left_behind_never_come_back(rig, deleting):
 
 
 @pytest.fixture
+def losing_its_queue(rig, peer):
+    """Some bindings of the auto-delete exchange "x" still lead to a queue that is gone."""
+    peer.queue("q")
+    peer.exchange("x", "fanout", auto_delete=True)
+    peer.put(*(method_frame(Queue.Bind(0, "q", "x", f"{n}", nowait=True)) for n in range(BINDINGS)))
+    onward = {"x-dead-letter-exchange": "x", "x-dead-letter-strategy": "at-least-once"}
+    other = rig.connect()
+    other.get(other.queue("source", onward, holding=["a"]))
+    rig.advance(1000)
+    peer.connection.receive(method_frame(Queue.Delete(queue="q")))
+    return other
+
+
+def test_a_dead_letter_that_must_arrive_is_not_given_to_a_deleted_queue(rig, losing_its_queue):
+    losing_its_queue.send(Basic.Reject(1, False))
+
+    assert rig.vhost.queues["source"].tally.live == 1
+
+
+@pytest.mark.usefixtures("losing_its_queue")
+def test_an_auto_delete_exchange_goes_although_a_crash_interrupts_its_unbinding(rig):
+    rig.scheduler.turn(rig.vhost.store.journal.commit)
+    while rig.workers.step():
+        pass
+    assert "x" in rig.vhost.exchanges
+
+    rig.crash()
+
+    assert ("q" in rig.vhost.queues, "x" in rig.vhost.exchanges) == (False, False)
+
+
+@pytest.fixture
 def fanned_out(peer):
     for name in QUEUES:
         declare = Queue.Declare(0, name, durable=True, nowait=True)
@@ -100,6 +132,22 @@ def test_a_message_for_many_queues_keeps_its_place_and_is_confirmed_when_all_hav
     assert peer.take(Basic.Ack)[-1].tag == 2
     peer = rig.crash()
     assert (reached(rig), peer.drain(QUEUES[-1])) == (len(QUEUES), ["wide", "next"])
+
+
+@pytest.mark.usefixtures("fanned_out")
+def test_such_messages_from_many_clients_share_one_budget(rig):
+    def copies():
+        return sum(rig.vhost.queues[name].tally.ready for name in QUEUES)
+
+    for publisher in [rig.connect() for _ in range(5)]:
+        publisher.connection.receive(publication("", exchange="amq.fanout", delivery_mode=1))
+    before = copies()
+
+    rig.scheduler.tick()
+    assert copies() - before == QUEUES_PER_TURN
+
+    rig.settle()
+    assert copies() == 5 * len(QUEUES)
 
 
 @pytest.mark.usefixtures("fanned_out")

@@ -115,7 +115,7 @@ class Commit:
             if self._spreading.step():
                 self.accepted = self._spreading.accepted and self.accepted
                 self._spreading = None
-            return TURN_BUDGET
+            return 1
         publication, send, spread = self._publications.pop(), self._send, self._spread
         queues, message, properties, mandatory = publication
         if len(queues) > QUEUES_PER_TURN:

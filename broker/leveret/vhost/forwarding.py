@@ -86,7 +86,8 @@ class Forwarder:
         if exchange is None:
             return []
         keys = notes.routing_keys(message, properties)
-        return cast(list[Queue], self._router.route_keys(exchange, keys, properties, message))
+        routed = cast(list[Queue], self._router.route_keys(exchange, keys, properties, message))
+        return [queue for queue in routed if not queue.deleted]  # its bindings may outlast it
 
     def _enqueue(self, targets: list[Queue], message: Message, properties: Properties) -> bool:
         """Whether any queue took it."""

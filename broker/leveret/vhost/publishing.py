@@ -7,6 +7,7 @@ from mypy_extensions import i64
 from leveret.queues.queue import Queue
 from leveret.routing.bindings import NOWHERE, Destinations
 from leveret.routing.exchange import Exchange
+from leveret.scheduling import TURN_BUDGET
 from leveret.storage.message import Message
 from leveret.vhost import notes
 from leveret.vhost.vhost import VirtualHost
@@ -149,8 +150,9 @@ class Spread:
         self._served: i64 = 0
 
     def step(self) -> bool:
-        """Does a turn's worth. True once every queue has had it."""
+        """Does a turn's worth, and spends it. True once every queue has had it."""
         some = self._queues[self._served : self._served + QUEUES_PER_TURN]
         self._served += QUEUES_PER_TURN
+        cast(Queue, some[0]).scheduler.spend(TURN_BUDGET)
         self.accepted = hand_to(some, self.message, self._properties) and self.accepted
         return self._served >= len(self._queues)

@@ -27,6 +27,7 @@ def restore(namespace: Namespace) -> None:
             unclaimed.pop(backlog_id, None)
         else:
             namespace.store.forget(queue_key(queue.name))
+    bereft: dict[str, None] = {}
     for source, to_exchange, name, key, arguments in topology.bindings:
         destination = namespace.exchanges.get(name) if to_exchange else namespace.queues.get(name)
         binding = Binding(
@@ -36,6 +37,11 @@ def restore(namespace: Namespace) -> None:
             namespace.add_binding(binding)
         else:  # the broker stopped in the middle of a deletion, or a repair lost one of its ends
             namespace.store.forget(binding_key(binding))
+            bereft[source] = None
+    for source in bereft:
+        unbound = namespace.exchanges.get(source)
+        if unbound is not None and unbound.spec.auto_delete and not unbound.bindings:
+            namespace.remove_exchange(unbound)
     for backlog_id, backlog in unclaimed.items():
         if backlog.tally.live:
             _adopt(namespace, backlog_id)
