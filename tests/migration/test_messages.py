@@ -170,6 +170,24 @@ def test_a_ttl_on_the_target_discards_nothing(pair):
 
 
 @pytest.mark.parametrize("pair", ["leveret-to-leveret"], indirect=True)
+def test_nothing_is_left_to_expire_into_an_exchange_that_did_not_arrive(pair):
+    channel, hour = pair.source.channel(), pika.BasicProperties(expiration="3600000")
+    lost = {"x-dead-letter-exchange": "leveret.moved.x"}  # a name that is never carried
+    channel.exchange_declare("leveret.moved.x", durable=True)
+    pair.source.fill("queue's", numbered(1), lost | {"x-message-ttl": 3_600_000})
+    pair.source.fill("no-ttl", numbered(1), lost)
+    for queue, arguments in (("own", lost), ("kept", {"x-dead-letter-exchange": "amq.topic"})):
+        pair.source.fill(queue, arguments=arguments)
+        channel.basic_publish("", queue, b"0", hour)
+
+    report = pair.migrate(status=1)
+
+    stayed = dict.fromkeys(("queue's", "own"), (1, 0, 1))
+    assert counts(report) == stayed | dict.fromkeys(("no-ttl", "kept"), (1, 1, 0))
+    assert ["no dead-letter exchange" in each for each in report["not_carried"]] == [True] * 2
+
+
+@pytest.mark.parametrize("pair", ["leveret-to-leveret"], indirect=True)
 def test_a_queue_that_would_not_last_on_the_target_gets_nothing(pair):
     pair.target.create()
     frail = {

@@ -7,13 +7,16 @@ from typing import Any
 
 from leveret.client.connection import Connection
 from leveret.client.errors import ClientError
+from leveret.client.mailbox import Delivery
 from leveret.migration.side import Side, look_at
+from leveret.wire.properties import EXPIRATION, Properties
 
 STATISTICS_SECONDS = 12  # RabbitMQ's figures are up to twice its five-second interval behind
 _LIMITS = ("max-length", "max-length-bytes")
 _TTL = "message-ttl"
 _EXPIRES = "expires"
 _POLICY = "effective_policy_definition"
+_DEAD_END = "a TTL would discard messages on the target, where it has no dead-letter exchange"
 
 
 class Room:
@@ -24,6 +27,7 @@ class Room:
         self._connection = connection
         self._queue = queue
         self._most_messages = self._bytes_left = math.inf
+        self._is_dead_end = False
 
     async def measure(self, export: dict[str, Any]) -> dict[str, Any]:
         """`export` is the target's definitions. Returns the queue, as its HTTP API shows it."""
@@ -52,8 +56,20 @@ class Room:
                 raise ClientError("cannot tell whether its limits on the target leave room")
             await asyncio.sleep(0.25)
 
-    async def claim(self, messages: int, size: int) -> None:
-        await self.check(messages, size)
+    async def check_dead_letters(
+        self, source: Side, here: dict[str, Any], there: dict[str, Any]
+    ) -> None:
+        """What would expire into an exchange on the source must not expire into nothing."""
+        is_kept = await _keeps_the_dead(source, _with_policy(here, there))
+        self._is_dead_end = is_kept and not await _keeps_the_dead(self._target, there)
+        if self._is_dead_end and _least(there, _TTL) < math.inf:
+            raise ClientError(_DEAD_END)
+
+    async def claim(self, batch: list[Delivery]) -> None:
+        if self._is_dead_end and any(Properties(each.properties).has(EXPIRATION) for each in batch):
+            raise ClientError(_DEAD_END)
+        size = sum(len(each.body) for each in batch)
+        await self.check(len(batch), size)
         self._bytes_left -= size
 
     async def check(self, messages: int, size: int) -> None:
@@ -65,9 +81,8 @@ class Room:
 
 
 def check_lifetime(source: dict[str, Any], target: dict[str, Any]) -> None:
-    """Refuses a queue that, or whose messages, would go sooner, or expire with nowhere to go."""
-    # RabbitMQ shows a new queue's policy only late, and the target was given the same policies.
-    source = {_POLICY: target.get(_POLICY)} | source
+    """Refuses a target queue that would go, or let its messages go, sooner than the source's."""
+    source = _with_policy(source, target)
     if _least(target, _TTL) < _least(source, _TTL):
         raise ClientError("its shorter TTL on the target would discard messages")
     for is_frailer, quality in (
@@ -77,11 +92,17 @@ def check_lifetime(source: dict[str, Any], target: dict[str, Any]) -> None:
     ):
         if is_frailer:
             raise ClientError(f"it {quality} on the target, which would discard messages")
-    keeps_the_dead = [bool(_values(each, "dead-letter-exchange")) for each in (source, target)]
-    if _least(target, _TTL) < math.inf and keeps_the_dead == [True, False]:
-        raise ClientError(
-            "its TTL would discard messages on the target, where it has no dead-letter exchange"
-        )
+
+
+def _with_policy(source: dict[str, Any], target: dict[str, Any]) -> dict[str, Any]:
+    """RabbitMQ shows a new queue's policy only late, and the target was given the same policies."""
+    return {_POLICY: target.get(_POLICY)} | source
+
+
+async def _keeps_the_dead(side: Side, queue: dict[str, Any]) -> bool:
+    for name in _values(queue, "dead-letter-exchange")[:1]:  # an argument wins over a policy
+        return not name or await side.find("exchanges", queue["vhost"], name) is not None
+    return False
 
 
 def seconds_unused(queue: dict[str, Any]) -> float:

@@ -63,6 +63,7 @@ class Transfer:
             raise ClientError("its messages go to its single active consumer")
         room = Room(context.target, target, row.name)
         check_lifetime(details, there := await room.measure(context.definitions.on_target))
+        await room.check_dead_letters(context.source, details, there)
         if (seconds := seconds_unused(there)) < math.inf:
             context.report.note(
                 f"{row.describe()} is deleted from the target, with its messages, "
@@ -116,7 +117,7 @@ class Transfer:
                 if room is None:
                     batch = [_marked(delivery) for delivery in batch]
                 else:
-                    await room.claim(len(batch), sum(len(delivery.body) for delivery in batch))
+                    await room.claim(batch)
                 taken = await forwarder.forward(batch)
                 reader.ack(taken)
                 self.row.moved += len(taken)
