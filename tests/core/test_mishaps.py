@@ -122,6 +122,24 @@ def test_a_bug_costs_only_its_connection_and_is_logged_once(rig, peer, caplog, b
     assert bodies(peer.take_all("jobs")) == ["held"]
 
 
+@pytest.mark.parametrize("politely", [True, False])
+def test_a_bug_in_winding_up_is_logged_and_the_connection_still_ends(rig, peer, caplog, politely):
+    peer.get(peer.queue("jobs", holding=["held"]))
+    peer.consume(peer.queue("other"))
+    rig.vhost.queues["jobs"].exits.close()  # so that requeueing raises
+
+    if politely:
+        peer.send(Connection.Close(200, "", 0, 0), 0)
+        assert "INTERNAL_ERROR" in peer.refusal()
+    else:
+        peer.drop()
+
+    assert (peer.connection.has_let_go(), rig.vhost.queues["other"].consumers) == (True, {})
+    assert len([r for r in caplog.records if r.levelno >= logging.ERROR]) == 1
+    caplog.clear()
+    assert rig.restart().drain("jobs") == ["held"]
+
+
 def test_a_bug_that_escapes_a_read_still_ends_the_turn(rig, peer):
     victim = rig.connect()
     victim.pause_reading = fail

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import pairwise
 
 import pytest
-from pika.spec import Basic, Channel, Exchange, Queue, Tx
+from pika.spec import Basic, Channel, Connection, Exchange, Queue, Tx
 
 from conformance.support.fields import Field, nested_table
 from conformance.support.frames import PROTOCOL_HEADER, method_frame
@@ -109,6 +109,23 @@ def test_cancelling_a_channels_consumers(rig, peer):
 
     rig.settle()
     assert (len(consumers), peer.heard()) == (0, ["Channel.CloseOk"])
+
+
+def test_opening_and_closing_channels(rig, peer):
+    channels, numbers = peer.connection.channels, range(2, 1001)
+
+    peer.connection.receive(b"".join(method_frame(Channel.Open(), each) for each in numbers))
+    assert 1 < len(channels) < 1000
+    rig.settle()
+
+    peer.connection.receive(b"".join(method_frame(CLOSE, each) for each in numbers[:500]))
+    assert 500 < len(channels) < 1000
+    rig.settle()
+
+    peer.connection.receive(method_frame(Connection.Close(200, "", 0, 0), 0))
+    assert 0 < len(channels) < 500
+    rig.settle()
+    assert (channels, peer.heard()[-1]) == ({}, "Connection.CloseOk")
 
 
 def test_a_successor_starts_only_when_all_that_its_predecessor_held_is_back(rig, peer):

@@ -16,11 +16,7 @@ from leveret.connections.publisher import Publisher
 from leveret.connections.unacked import flatten
 from leveret.queues.consumer import ACKED, DISCARDED, FAILED, INTERRUPTED, RETURNED
 from leveret.scheduling import Task
-from leveret.wire.errors import (
-    ChannelError,
-    ResourceError,
-    UnexpectedFrame,
-)
+from leveret.wire.errors import ChannelError, InternalError, ResourceError, UnexpectedFrame
 from leveret.wire.frames import BODY, HEADER, METHOD
 from leveret.wire.messages import ACK, NACK, PUBLISH, REJECT, method_index, read_settlement
 from leveret.wire.methods import close_arguments, decode_method
@@ -55,6 +51,7 @@ class Channel:
         self._method: i64 = 0  # the one being handled, for a close to name
         self._blocked = False  # by an alarm
         self._leaving = False  # a close is among the held frames
+        self._is_last_frame_taken = False
 
     def on_frame(self, kind: i64, data: bytes, start: i64, end: i64) -> None:
         try:
@@ -94,6 +91,7 @@ class Channel:
 
     def _handle_unexpected(self, kind: i64, data: bytes, start: i64, end: i64) -> None:
         if kind == _CONNECTION_ENDED:
+            self._is_last_frame_taken = True
             self._shut(partial(self._end, False))
         elif not self.failed:
             self._method = 0 if self.publisher.expected == METHOD else PUBLISH
@@ -175,6 +173,9 @@ class Channel:
         self._on_error(error)
 
     def _on_error(self, error: Exception) -> None:
+        if self._is_last_frame_taken:
+            self._give_up(error)
+            return
         already_failed, self.failed, self._blocked = self.failed, True, False
         self._gate.forget_waits()
         if not isinstance(error, ChannelError):
@@ -189,8 +190,17 @@ class Channel:
         if self._gate.closed:
             self._client.scheduler.soon(self._gate.task)
 
+    def _give_up(self, bug: Exception) -> None:
+        """No frame will come that could end it now, and its connection would wait for ever."""
+        logger.error("Internal error while closing %s", self._client.name, exc_info=bug)
+        fail = self._client.fail
+        fail(InternalError("the broker's log has the details"), 0)
+        self.abandon()
+        self._end(False)
+
     def _shut(self, then: Callable[[], None]) -> None:
         """Gives back what the channel holds, and waits until all that it did is on disk."""
+        self._client.scheduler.spend(_METHOD_WORK)
         publisher = self.publisher
         publisher.discard_unfinished()
         if publisher.transaction is not None:
@@ -209,21 +219,23 @@ class Channel:
     def _end(self, reply: bool) -> None:
         if reply:
             self._client.output.send(self.number, commands.Channel.CloseOk())
-        self.ended = True
-        self._gate.task.retire()
-        if self.publisher.confirms is not None:
-            self.publisher.confirms.retire()
+        self._retire()
         on_change = self._on_change
         on_change(self)
+
+    def _retire(self) -> None:
+        self.ended = True
+        self._gate.retire()
+        if self.publisher.confirms is not None:
+            self.publisher.confirms.retire()
 
     def take_held_frames(self) -> list[tuple[int, bytes]]:
         """What came behind its close, which is meant for whatever has its number next."""
         return self._gate.take_all()
 
     def abandon(self) -> None:
-        """Ends it at once, for when its vhost's store has failed."""
-        self.ended = True
-        self._gate.forget_waits()
+        """Ends it at once, and requeues nothing: for when its vhost's store has failed."""
+        self._retire()
         self.publisher.discard_unfinished()
         self.deliveries.close()
         for tag in list(self.deliveries.subscriptions):

@@ -40,6 +40,7 @@ _MAX_EARLY_BYTES: Final = frames.MIN_FRAME_MAX  # sent behind a login that is be
 _GOODBYE_TICKS: Final = 3 * TICKS_PER_SECOND
 # Thousands may come or go at once. They take later turns, behind the clients that are here.
 _LIFECYCLE_WORK: Final = 128
+_CHANNEL_WORK: Final = 32
 _TICK_WORK: Final = 32  # a heartbeat may have to be written
 
 
@@ -178,6 +179,7 @@ class Connection(FrameSink):
             most = self.handshake.channel_max
             raise errors.NotAllowed(f"channel {number} is above the negotiated channel_max {most}")
         else:
+            self._scheduler.spend(_CHANNEL_WORK)
             decode_method(data[start:end])
             self._environment.census.open_channel(self.handshake.user.name)
             self.channels[number] = Channel(self.client, number, self._on_channel_change)
@@ -191,7 +193,7 @@ class Connection(FrameSink):
         del self.channels[channel.number]
         self._environment.census.close_channels(self.handshake.user.name, 1)
         self._latest = None
-        if self._winding_up is not None:
+        if self._winding_up is not None and not self.channels:
             self._scheduler.soon(self._winding_up.task)
         try:
             for kind, payload in channel.take_held_frames():
@@ -347,7 +349,10 @@ class Connection(FrameSink):
     def _release_everything(self, task: Task) -> Steps:
         self._scheduler.spend(_LIFECYCLE_WORK)
         for channel in list(self.channels.values()):
-            channel.finish()
+            if not channel.ended:
+                channel.finish()
+            if self._scheduler.budget <= 0:
+                yield NEXT_TURN
         while self.channels:
             yield UNTIL_WOKEN
         client = self.client

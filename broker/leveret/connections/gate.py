@@ -63,7 +63,7 @@ class Gate:
             is_done = self._work[0]
             if not is_done(self.task):
                 return False
-            self._work.pop(0)
+            del self._work[:1]  # it is empty if the work has found the store failing
         return True
 
     def settle(self, batches: Batches, outcome: i64) -> None:
@@ -124,6 +124,11 @@ class Gate:
     def forget_waits(self) -> None:
         self._waits = []
         self._client.alarms.forget(self.task)
+
+    def retire(self) -> None:
+        self.forget_waits()
+        self._work = []
+        self.task.retire()
 
 
 def _at_once(waiter: Task) -> bool:
