@@ -1,6 +1,7 @@
 """The cycle collector is spared what lives long, and is not needed to free it."""
 
 import gc
+import weakref
 from collections import Counter
 from itertools import count
 
@@ -8,6 +9,7 @@ import pytest
 from pika.spec import Channel, Confirm, Connection, Exchange, Queue, Tx
 
 from leveret.server.collector import Collector
+from leveret.wire.errors import ConnectionForced
 
 
 @pytest.fixture
@@ -22,8 +24,8 @@ def no_collections():
     gc.enable()
 
 
-@pytest.mark.parametrize("politely", [True, False])
-def test_queues_channels_and_connections_leave_no_cycles(rig, no_collections, politely):
+@pytest.mark.parametrize("end", ["closed", "dropped", "abandoned"])
+def test_queues_channels_and_connections_leave_no_cycles(rig, no_collections, end):
     peer = rig.connect()
     peer.call(Confirm.Select())
     peer.exchange("x", "x-delayed-message", {"x-delayed-type": "topic"})
@@ -37,8 +39,11 @@ def test_queues_channels_and_connections_leave_no_cycles(rig, no_collections, po
     for kind in ("classic", "quorum", "stream"):
         peer.call(Queue.Delete(queue=kind))
     peer.call(Exchange.Delete(exchange="x"))
-    if politely:
+    if end == "closed":
         peer.call(Connection.Close(200, "", 0, 0), 0)
+    elif end == "abandoned":
+        peer.call(Queue.Delete(queue="own"))
+        rig.act(lambda: peer.connection.abandon(ConnectionForced("its vhost is down")))
     peer.drop()
     rig.advance(2000)
 
@@ -78,13 +83,14 @@ def test_only_what_survives_a_slow_collection_is_frozen(collector_with, seconds,
     assert is_frozen(survivor) == frozen
 
 
-def test_frozen_cycles_are_freed_when_memory_is_short(collector_with):
-    class Knot:
-        def __del__(self):
-            freed.append(True)
+class Knot:
+    def __init__(self):
+        self.itself = self
 
+
+def test_frozen_cycles_are_freed_when_memory_is_short(collector_with):
     freed, shortage, knot = [], [], Knot()
-    knot.itself = knot
+    weakref.finalize(knot, freed.append, True)
     collector = collector_with(0.02, lambda: bool(shortage))
     collector.collect()
     del knot
@@ -93,5 +99,19 @@ def test_frozen_cycles_are_freed_when_memory_is_short(collector_with):
 
     shortage.append(True)
     collector.collect()
+
+    assert freed
+
+
+def test_so_are_those_that_end_during_the_shortage(collector_with):
+    freed, knot = [], Knot()
+    weakref.finalize(knot, freed.append, True)
+    collector = collector_with(0.002, lambda: True)
+    gc.freeze()
+    del knot
+
+    for _ in range(30 * 4):
+        assert not freed
+        collector.collect()
 
     assert freed

@@ -17,6 +17,7 @@ _PERIODS_PER_FULL_COLLECTION = 40
 _BUSY_SECONDS = 0.001
 _SLOW_SECONDS = 0.005
 _SECONDS_BETWEEN_THAWS = 3600
+_SECONDS_BETWEEN_URGENT_THAWS = 30
 _OLDEST = 2
 
 
@@ -53,9 +54,9 @@ class Collector:
             gc.collect()
 
     def _should_thaw(self) -> bool:
-        if self._memory_is_short():
-            return self._frozen_since_thaw > 0
         waited = (self._periods - self._period_of_thaw) * _PERIOD_SECONDS
+        if self._memory_is_short():  # what was alive at the last thaw may be what holds the alarm
+            return self._frozen_since_thaw > 0 or waited >= _SECONDS_BETWEEN_URGENT_THAWS
         return waited > _SECONDS_BETWEEN_THAWS and self._frozen_since_thaw > self._frozen_at_thaw
 
     def observe(self, phase: str, details: dict[str, int]) -> None:
