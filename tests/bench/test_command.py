@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from leveret.cli.bench_command import app
-from tests.support.process import LEVERET, wait_until
+from tests.support.process import LEVERET, Child, wait_until
 from tests.support.relay import is_method, relay
 
 
@@ -62,7 +62,9 @@ def test_an_interrupted_run_removes_its_queues_and_exchange(broker, interruption
 
     with relay(broker.port, watch) as url:
         options = ["--exchange", "fanout", "--queues", "2", "--rate", "100", "--seconds", "100"]
-        with subprocess.Popen([LEVERET, "bench", url, *options], stderr=subprocess.PIPE) as running:
+        as_background_job = ["sh", "-c", 'trap "" INT; exec "$@"', "-"]
+        command = [*as_background_job, LEVERET, "bench", url, *options]
+        with Child(command, stderr=subprocess.PIPE) as running:
             wait_until(lambda: delivered)
             exchange = declared[0].removesuffix(".0")
             assert exists("exchange_declare", exchange, broker)

@@ -10,7 +10,7 @@ from functools import cache
 from typer.testing import CliRunner
 
 from leveret.cli.root import build_app
-from tests.support.process import LEVERET
+from tests.support.process import LEVERET, Child
 
 _app_for = cache(build_app)
 
@@ -51,7 +51,7 @@ class Cli:
         streams.setdefault("stdin", subprocess.DEVNULL)
         environment = os.environ | self.variables
         # With no terminal of its own, it cannot ask at that of whoever runs the tests.
-        return subprocess.Popen(
+        return Child(
             [LEVERET, *map(str, words)], env=environment, start_new_session=True, **streams
         )
 
@@ -64,7 +64,8 @@ class Cli:
         with process, open(ours, "r+b", buffering=0) as terminal:
             while piece := _read(terminal):
                 screen += piece
-                if waiting and waiting[0][0].encode() in screen:
+                # A password's prompt discards what is typed before its final space shows.
+                if waiting and waiting[0][0].encode() in screen and screen.endswith(b" "):
                     terminal.write(waiting.pop(0)[1].encode() + b"\n")
         return process.returncode, screen.decode()
 

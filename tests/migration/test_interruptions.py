@@ -4,7 +4,7 @@ import subprocess
 
 from leveret.migration.readers import PREFETCH
 from tests.migration.brokers import counts, numbered
-from tests.support.process import wait_until
+from tests.support.process import Child, wait_until
 from tests.support.relay import is_method, relay
 
 
@@ -71,7 +71,7 @@ def test_losing_the_target_loses_nothing(pair):
 def test_follow_moves_later_messages_and_later_queues_until_it_is_stopped(pair):
     pair.source.fill("jobs", numbered(2))
 
-    with subprocess.Popen(pair.command("--follow", "--json"), stdout=subprocess.PIPE) as running:
+    with Child(pair.command("--follow", "--json"), stdout=subprocess.PIPE) as running:
         try:
             pair.target.wait_for("jobs", 2)
             pair.source.fill("jobs", numbered(3, start=2))
@@ -90,7 +90,7 @@ def test_follow_moves_later_messages_and_later_queues_until_it_is_stopped(pair):
 def test_follow_carries_a_binding_that_comes_after_its_queue(pair):
     pair.source.fill("jobs", numbered(1))
 
-    with subprocess.Popen(pair.command("--follow"), stdout=subprocess.DEVNULL) as running:
+    with Child(pair.command("--follow"), stdout=subprocess.DEVNULL) as running:
         try:
             pair.target.wait_for("jobs", 1)
             pair.source.channel().queue_bind("jobs", "amq.direct", "late")

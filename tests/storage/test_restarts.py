@@ -152,11 +152,10 @@ def build_backlogs(channel):
     channel.queue_bind("due", "later")
     for number in range(COUNT):
         wait = 3000 if number == 500 else HOUR
-        timed = pika.BasicProperties(
-            delivery_mode=2, expiration=str(wait), headers={"x-delay": wait}
-        )
-        channel.basic_publish("later", "", job(number), timed)
-        channel.basic_publish("", "mixed", job(number), timed)
+        postponed = pika.BasicProperties(delivery_mode=2, headers={"x-delay": wait})
+        channel.basic_publish("later", "", job(number), postponed)
+        expiring = pika.BasicProperties(delivery_mode=2, expiration=str(wait))
+        channel.basic_publish("", "mixed", job(number), expiring)
     for number in range(COUNT):
         ranked = pika.BasicProperties(delivery_mode=2, priority=int(number == 700))
         channel.basic_publish("all", "", job(number, SIZE), ranked)

@@ -25,6 +25,15 @@ def free_port():
     return free_ports(1)[0]
 
 
+class Child(subprocess.Popen):
+    """A `with` block that fails kills it, rather than wait for it for ever."""
+
+    def __exit__(self, failure, *details):
+        if failure is not None:
+            self.kill()
+        super().__exit__(failure, *details)
+
+
 class BrokerProcess:
     """It keeps its ports and its data folder when it is started again.
 

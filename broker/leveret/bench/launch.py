@@ -16,7 +16,9 @@ from leveret.client.url import BrokerUrl
 
 
 def measure(url: BrokerUrl, workload: Workload, patience: float) -> Result:
-    # Runner turns SIGINT into a cancellation, which lets the run clean up.
+    # Runner turns SIGINT into a cancellation, which lets the run clean up. It does so only with
+    # the default handler, which a script's background job starts without.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     # After this, glibc reuses buffers of a read's size rather than mapping each one afresh.
     bytes(8 << 20)
