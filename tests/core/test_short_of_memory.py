@@ -68,14 +68,28 @@ def test_room_comes_back_however_its_holder_leaves(rig, peer, leave):
     assert peer.count("jobs") == 1
 
 
-def test_a_client_that_would_wait_for_itself_is_refused(peer):
-    for channel in (2, 3):
-        peer.call(Channel.Open(), channel)
-    for channel in (1, 2, 3):
-        begin(peer, channel=channel)
+def test_one_client_may_have_messages_waiting_on_several_channels(rig, peer):
+    holder, _ = begin(rig.connect(), ALLOWANCE - 2), begin(rig.connect())
+    peer.call(Channel.Open(), 2)
+    for channel in (1, 2):
+        peer.publish("jobs", "." * 20_000, channel=channel)
 
-    assert "no memory for another half-sent message" in peer.refusal()
-    send_body(peer)
+    holder.drop()
+
+    assert peer.heard() == []
+    assert peer.count("jobs") == 2
+
+
+def test_a_client_that_waits_for_itself_loses_only_the_stalled_message(rig, peer, wait):
+    client, size = rig.connect(), 2 << 20
+    client.call(Channel.Open(), 2)
+    begin(begin(client, size, channel=2), size)
+    send_body(client, size)
+    assert peer.count("jobs") == 0
+
+    wait(PATIENCE_SECONDS + 1)
+
+    assert "a half-sent message has held" in client.refusal()
     assert peer.count("jobs") == 1
 
 

@@ -45,7 +45,6 @@ class Client:
         actor.owner = self.exclusive_queues
         self.connected_at: i64 = environment.scheduler.now - environment.scheduler.skipped
         self.held_bytes: i64 = 0  # of frames that wait on its channels
-        self.open_claims: i64 = 0
         self.has_published = False
         self.blocked = False
         self.hears_of_cancels = has_capability(properties, "consumer_cancel_notify")

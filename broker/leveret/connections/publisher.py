@@ -13,7 +13,7 @@ from leveret.connections.transaction import Publication, Transaction
 from leveret.queues.queue import Queue
 from leveret.queues.traffic import Traffic
 from leveret.routing.bindings import Destinations
-from leveret.scheduling import TURN_BUDGET, Task
+from leveret.scheduling import Task
 from leveret.storage.message import Message
 from leveret.vhost import publishing
 from leveret.vhost.publishing import QUEUES_PER_TURN, Spread
@@ -74,17 +74,9 @@ class Publisher:
             self._claim_room(size + len(raw))
 
     def _claim_room(self, size: i64) -> None:
-        client = self._client
-        claim = self._claim = client.claims.make(size, self._gate.task)
-        client.open_claims += 1
-        if claim.granted:
-            return
-        if client.open_claims > 1:
-            # To wait would stop the socket being read, and with it the rest of the other message.
-            raise PreconditionFailed(
-                "no memory for another half-sent message; finish one before beginning the next"
-            )
-        self._gate.wait(claim.is_granted, None)
+        claim = self._claim = self._client.claims.make(size, self._gate.task)
+        if not claim.granted:
+            self._gate.wait(claim.is_granted, None)
 
     def claimed(self) -> i64:
         claim = self._claim
@@ -93,7 +85,6 @@ class Publisher:
     def _release_claim(self) -> None:
         claim, self._claim = self._claim, None
         if claim is not None:
-            self._client.open_claims -= 1
             self._client.claims.release(claim)
 
     def on_body(self, data: bytes, start: i64, end: i64) -> None:
@@ -154,7 +145,6 @@ class Publisher:
         if not spread.step():
             self._client.scheduler.later(waiter)
             return False
-        self._client.scheduler.spend(TURN_BUDGET)
         self._confirm(spread.message, spread.accepted)
         return True
 
