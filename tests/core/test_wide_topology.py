@@ -4,6 +4,7 @@ import pytest
 from pika.spec import Basic, Confirm, Exchange, Queue, Tx
 
 from conformance.support.frames import method_frame
+from leveret.management import topology
 from leveret.vhost.publishing import QUEUES_PER_TURN
 from tests.support.peer import publication
 
@@ -42,6 +43,16 @@ def test_a_deletion_is_answered_once_all_its_bindings_are_gone(rig, peer, deleti
     assert (peer.heard(), bindings(rig)) == ([f"{deletion.NAME}Ok"], 0)
     rig.crash()
     assert len(rig.vhost.store.definitions()) == 1
+
+
+@DELETIONS
+def test_bindings_that_are_on_their_way_out_are_not_listed(rig, deleting):
+    vhost = rig.vhost
+    listed = [*topology.bindings_from(vhost, vhost.exchanges.get("x", vhost.exchanges[""]))]
+    for queue in vhost.queues.values():
+        listed += topology.bindings_to(vhost, queue)
+
+    assert [binding for binding in listed if binding.source] == []
 
 
 @DELETIONS

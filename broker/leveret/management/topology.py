@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import filterfalse
 from operator import attrgetter
 from typing import NamedTuple
 from urllib.parse import quote
@@ -110,13 +111,13 @@ async def delete_exchange(
 
 def bindings_from(vhost: VirtualHost, source: Exchange) -> Iterable[Binding]:
     if source.name:
-        return list(source.bindings.values())
+        return list(filterfalse(vhost.is_loose, source.bindings.values()))
     return map(_implicit_binding, list(vhost.queues.values()))
 
 
 def bindings_to(vhost: VirtualHost, destination: Queue | Exchange) -> list[Binding]:
     implicit = [_implicit_binding(destination)] if isinstance(destination, Queue) else []
-    return [*implicit, *vhost.inbound.get(destination, ())]
+    return [*implicit, *filterfalse(vhost.is_loose, vhost.inbound.get(destination, ()))]
 
 
 def _implicit_binding(queue: Queue) -> Binding:

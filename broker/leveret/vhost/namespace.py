@@ -152,6 +152,17 @@ class Namespace(QueueHost):
         self.loose_bindings += bindings
         self._continue_tidying()
 
+    def is_loose(self, binding: Binding) -> bool:
+        """Whether one of its ends has been removed, so that it is only waiting to follow."""
+        if not self.loose_bindings:
+            return False
+        end = binding.destination
+        if binding.source not in self.exchanges:
+            return True
+        if isinstance(end, Exchange):
+            return self.exchanges.get(end.name) is not end
+        return cast(Queue, end).deleted
+
     def is_tidy(self, waiter: Task) -> bool:
         """Whether no binding is loose. If any is, the waiter runs when none is."""
         if self.loose_bindings:

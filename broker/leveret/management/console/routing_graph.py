@@ -1,7 +1,7 @@
 """Chooses what the routing map shows: a whole vhost, or the neighbourhood of one object."""
 
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, filterfalse, islice
 from typing import Any, NamedTuple
 
 from leveret.management.console.fields import format_pairs
@@ -84,14 +84,17 @@ def _next_to(vhost: VirtualHost, place: Place, is_onward: bool) -> Iterator[Plac
         if isinstance(place, Queue) and not arrow.target.name:
             yield from filter(None, [vhost.queues.get(place.settings.dead_letter_key or "")])
     if isinstance(place, Exchange):
-        bound = (binding.destination for binding in place.bindings.values())
-        for other in islice(bound, _MOST_BINDINGS_READ):
-            if isinstance(other, Place):
-                yield other
+        for binding in _some_of(vhost, place.bindings.values()):
+            if isinstance(binding.destination, Place):
+                yield binding.destination
+
+
+def _some_of(vhost: VirtualHost, bindings: Iterable[Binding]) -> Iterator[Binding]:
+    return filterfalse(vhost.is_loose, islice(bindings, _MOST_BINDINGS_READ))
 
 
 def _arrows_into(vhost: VirtualHost, place: Place) -> Iterator[Arrow]:
-    for binding in islice(vhost.inbound.get(place, ()), _MOST_BINDINGS_READ):
+    for binding in _some_of(vhost, vhost.inbound.get(place, ())):
         yield Arrow(vhost.exchanges[binding.source], place, "binding", _label_of(binding))
 
 

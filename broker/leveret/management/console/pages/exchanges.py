@@ -29,7 +29,8 @@ async def list_exchanges(visit: Visit) -> Context:
 @section.page("exchange")
 async def show_exchange(visit: Visit) -> Context:
     vhost, exchange = found = topology.exchange(*visit.named)
-    outgoing = listings.chosen_bindings(vhost.name, exchange.bindings.values())
+    bound = topology.bindings_from(*found) if exchange.name else ()
+    outgoing = listings.chosen_bindings(vhost.name, bound)
     incoming = listings.chosen_bindings(vhost.name, topology.bindings_to(*found))
     return {
         "exchange": exchange_view(visit.node, found),
