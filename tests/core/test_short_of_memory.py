@@ -8,6 +8,7 @@ from pika.spec import Basic, Channel, Confirm, Connection, Queue, Tx
 from conformance.support import frames
 from leveret.connections.heartbeat import TICKS_PER_SECOND
 from leveret.connections.shedding import PATIENCE_SECONDS, Shedder
+from leveret.scheduling import ignore
 from tests.support.peer import bodies
 
 ALLOWANCE = 100_000
@@ -229,7 +230,7 @@ BEFORE_LOGIN = {
 def test_before_login_a_client_holds_only_a_few_kilobytes(rig, kind):
     def send():
         for client in clients:
-            client.write = len  # what it is told does not matter, and need not be frames
+            client.write = ignore  # what it is told does not matter, and need not be frames
             for chunk in BEFORE_LOGIN[kind]:
                 client.put(bytearray(chunk))  # which copies it, as a socket would
 
