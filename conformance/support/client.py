@@ -1,6 +1,7 @@
 """One pika channel, with the short-hand that lets a case read as a specification."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import pika
@@ -186,6 +187,8 @@ class Client:
         try:
             passive_declare(channel)
         except ChannelClosedByBroker as refusal:
+            with suppress(ChannelClosedByBroker):  # pika would raise it again in the next wait
+                self.connection.process_data_events()
             return refusal.reply_code != 404
         channel.close()
         return True
