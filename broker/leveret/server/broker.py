@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import socket
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +15,7 @@ from leveret.connections.environment import Environment
 from leveret.connections.heartbeat import TICKS_PER_SECOND
 from leveret.connections.shedding import Shedder
 from leveret.management.node import Listener, Node
-from leveret.scheduling import Task
+from leveret.scheduling import Task, ignore
 from leveret.server import first_start
 from leveret.server.acceptor import Acceptor, Service
 from leveret.server.descriptors import Descriptors
@@ -25,6 +26,7 @@ from leveret.server.protocol import AmqpProtocol
 from leveret.server.resources import ResourceMonitor
 from leveret.server.settings import Settings
 from leveret.server.tls import Certificates
+from leveret.server.vigil import Vigil
 from leveret.server.workers import ThreadWorkers
 from leveret.storage.data_folder import DataFolder
 from leveret.storage.disk import NO_DESCRIPTORS
@@ -49,6 +51,9 @@ class Broker:
         self._driver = LoopDriver(self._make_clock())
         self.scheduler = self._driver.scheduler
         self._workers = ThreadWorkers(self.scheduler, _DISK_THREADS)
+        # A throw-away broker shares the interpreter lock with its clients.
+        polls = not throwaway and sys.platform == "linux"
+        self._after_read = Vigil(self._workers.threads_are_idle).after_read if polls else ignore
         access = Access(self.scheduler, self._workers, settings.guest_networks)
         self.environment = Environment(self.scheduler, settings.limits(), access, {})
         self._shedder = Shedder(self.environment)
@@ -128,7 +133,7 @@ class Broker:
             self._serve("amqp/ssl", Service(secure, self.certificates.for_amqp))
 
     def _make_amqp_protocol(self, certificates: Certificates | None) -> AmqpProtocol:
-        return AmqpProtocol(self.node, certificates)
+        return AmqpProtocol(self.node, self._after_read, certificates)
 
     def _serve(self, protocol: str, service: Service) -> None:
         for listener in self.sockets.get(protocol, ()):

@@ -14,15 +14,17 @@ _TRANSPORT_BUFFER = 256 * 1024
 
 
 class AmqpProtocol(asyncio.Protocol):
-    __slots__ = ("_certificates", "_connection", "_node", "_on_ended", "_on_made")
+    __slots__ = ("_certificates", "_connection", "_node", "_on_ended", "_on_made", "_on_read")
 
     def __init__(
         self,
         node: Node,
+        on_read: Callable[[], None],
         certificates: Certificates | None,
         on_made: Callable[[Connection, asyncio.Transport], None] | None = None,
     ) -> None:
         self._node = node
+        self._on_read = on_read
         self._certificates = certificates
         self._on_made = on_made
         self._on_ended: Callable[[], None] | None = None
@@ -59,6 +61,7 @@ class AmqpProtocol(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._connection.receive(data)
+        self._on_read()
 
     def pause_writing(self) -> None:
         self._connection.output.set_congested(True)

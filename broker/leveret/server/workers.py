@@ -34,6 +34,7 @@ class ThreadWorkers:
         self._most = most
         self._may_run_here = True
         self._unfinished = 0
+        self._running_here = False
         self._queue: SimpleQueue[_Work | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._distrust = _QUICK_JOBS_TO_TRUST
@@ -49,6 +50,7 @@ class ThreadWorkers:
         self._unfinished += 1
         if isinstance(job, Brief) and self._may_run_here and self._is_in_lockstep():
             # After this turn, so that its output is not kept waiting.
+            self._running_here = True
             self._loop.call_soon(self._run_here, job, done, failed)
             return
         if len(self._threads) < min(self._unfinished, self._most):
@@ -59,6 +61,9 @@ class ThreadWorkers:
     def is_idle(self) -> bool:
         return not self._unfinished
 
+    def threads_are_idle(self) -> bool:
+        return self._unfinished == self._running_here
+
     def _is_in_lockstep(self) -> bool:
         turns, self._turn_of_last_brief = self._turn_of_last_brief, self._scheduler.turns
         if self._scheduler.turns - turns > _LOCKSTEP_TURNS or self._unfinished > 1:
@@ -66,6 +71,7 @@ class ThreadWorkers:
         return not self._distrust
 
     def _run_here(self, *work: Any) -> None:
+        self._running_here = False
         self._finish(*self._run(*work))
 
     def _work(self) -> None:
