@@ -42,7 +42,7 @@ test-compiled: build/wheel/built .venv/installed clients
 	$$outside/bin/pytest $(PYTEST_OPTIONS) -m "not (rabbitmq or browser or container or packaging or postgres)"; \
 	$$outside/bin/pytest conformance $(PYTEST_OPTIONS)
 
-# Installs from the sdist, the wheel and git. Needs git, and Python 3.11 and 3.13 or else micromamba.
+# Installs from the sdist, the wheel and git. Needs git.
 test-packaging: .venv/installed
 	$(DEV)/pytest $(PYTEST_OPTIONS) -m packaging tests/packaging
 
@@ -65,9 +65,13 @@ soak: build/run/installed
 	$(RUN)/python -m tests.soak.soak $(MINUTES)
 
 # Each parser gets FUZZ_SECONDS. An input that breaks one is left in build/fuzz.
+# atheris has no build for Python 3.15, so it gets Python 3.14 and a copy without lazy imports.
 fuzz: .venv/installed
-	$(DEV)/pip install -q atheris
-	$(DEV)/python -m tests.fuzz.fuzz $(FUZZ_SECONDS) $(PARSERS)
+	$(DEV)/uv venv -q --allow-existing --no-project --python 3.14 build/fuzzer
+	$(DEV)/uv pip install -q --python build/fuzzer -r requirements-dev.txt atheris
+	rm -rf build/fuzzer/source && cp -R broker build/fuzzer/source
+	find build/fuzzer/source -name '*.py' -exec sed -i.lazy 's/^lazy //' {} +
+	PYTHONPATH=build/fuzzer/source build/fuzzer/bin/python -m tests.fuzz.fuzz $(FUZZ_SECONDS) $(PARSERS)
 
 # Needs Node.
 test-node: .venv/installed clients
@@ -94,7 +98,7 @@ conformance-rabbitmq: .venv/installed clients
 	$(DEV)/python -m conformance.reference $(PYTEST_OPTIONS)
 
 lock: .venv/installed
-	$(DEV)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+	$(DEV)/uv pip compile -q --upgrade --universal --no-header --no-annotate \
 		pyproject.toml --group dev -o requirements-dev.txt
 
 clean:

@@ -99,7 +99,7 @@ class Link:
         for piece in handshake(target.url(tls)) if greet else ():
             self.ask(piece)
 
-    def __enter__(self) -> "Link":
+    def __enter__(self) -> Link:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,5 +1,5 @@
-# Any Debian-based image that has bash and Python 3.11 or later, with its headers and venv.
-ARG BASE=python:3.13-slim
+# Any Debian-based image that has bash and Python 3.15, with its headers and venv.
+ARG BASE=python:3.15-slim
 
 FROM ${BASE} AS build
 RUN apt-get update -qq && apt-get install -qq --no-install-recommends gcc libc6-dev >/dev/null

@@ -2,7 +2,8 @@
 # Builds an image: build.sh DOCKERFILE TAG [OPTIONS...]
 #
 # It uses Docker where that runs, and otherwise Podman. BASE names another base image. With
-# BASE=debootstrap nothing is pulled: the base is made from this machine's Debian mirror, as root.
+# BASE=debootstrap nothing is pulled: the base is made from this machine's Debian mirror, as root,
+# with conda-forge's Python, since Debian's is too old.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -24,8 +25,9 @@ make_base() (
   source /etc/os-release
   mirror=$(apt-get indextargets --format '$(REPO_URI)' "Codename: $VERSION_CODENAME" | sed -n 1p)
   echo "Making a base image of Debian $VERSION_CODENAME"
-  debootstrap --variant=minbase --include=python3-venv,libpython3-dev \
-    "$VERSION_CODENAME" "$root" "$mirror" | sed -n '/^[EW]:/p'
+  debootstrap --variant=minbase "$VERSION_CODENAME" "$root" "$mirror" | sed -n '/^[EW]:/p'
+  micromamba create -qy -c conda-forge -p "$root/opt/python" --relocate-prefix /opt/python python=3.15
+  ln -s /opt/python/bin/python3 "$root/usr/local/bin/python3"
   tar -C "$root" --exclude='*.deb' -c . | $engine import - "$BASE"
 )
 

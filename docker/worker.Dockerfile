@@ -1,5 +1,5 @@
 # The Celery example, for compose.yaml.
-ARG BASE=python:3.13-slim
+ARG BASE=python:3.15-slim
 
 FROM ${BASE}
 COPY requirements-dev.txt /tmp/

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+lazy from platformdirs import user_data_path
+
 NAME = "admin.sock"
 
 
 def default_folder() -> Path:
-    from platformdirs import user_data_path
-
     return user_data_path("leveret", appauthor=False)
 
 

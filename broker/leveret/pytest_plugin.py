@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a lazy import would not last: pytest looks at every name in a plugin
     from leveret.testing import EmbeddedBroker
 
 _SESSION_BROKER = pytest.StashKey["EmbeddedBroker"]()
@@ -44,7 +44,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def amqp_broker(request: pytest.FixtureRequest) -> Iterator["EmbeddedBroker"]:
+def amqp_broker(request: pytest.FixtureRequest) -> Iterator[EmbeddedBroker]:
     """A fresh AMQP broker for this test."""
     settings: dict[str, Any] = {}
     for marker in reversed(list(request.node.iter_markers("amqp_broker"))):  # the nearest wins
@@ -56,19 +56,19 @@ def amqp_broker(request: pytest.FixtureRequest) -> Iterator["EmbeddedBroker"]:
 
 
 @pytest.fixture(scope="session")
-def amqp_session_broker(pytestconfig: pytest.Config) -> "EmbeddedBroker":
+def amqp_session_broker(pytestconfig: pytest.Config) -> EmbeddedBroker:
     """One AMQP broker for the whole run, or for each xdist worker. `reset()` empties it."""
     return _session_broker(pytestconfig)
 
 
-def _session_broker(config: pytest.Config) -> "EmbeddedBroker":
+def _session_broker(config: pytest.Config) -> EmbeddedBroker:
     if _SESSION_BROKER not in config.stash:
         config.stash[_SESSION_BROKER] = broker = _new_broker(config, {}).start()
         config.add_cleanup(broker.stop)
     return config.stash[_SESSION_BROKER]
 
 
-def _new_broker(config: pytest.Config, settings: dict[str, Any]) -> "EmbeddedBroker":
+def _new_broker(config: pytest.Config, settings: dict[str, Any]) -> EmbeddedBroker:
     from leveret.testing import EmbeddedBroker
 
     if definitions := config.getini("amqp_definitions"):

@@ -36,7 +36,7 @@ class Api:
     user: str | None = "guest"
     password: str = "guest"
 
-    def as_user(self, user: str | None, password: str = "") -> "Api":
+    def as_user(self, user: str | None, password: str = "") -> Api:
         return replace(self, user=user, password=password)
 
     def connection(self) -> HTTPConnection:

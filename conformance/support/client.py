@@ -47,7 +47,7 @@ def bodies(messages: Iterable[Message]) -> list[str]:
 
 
 class Consumer:
-    def __init__(self, client: "Client", queue: str, **options) -> None:
+    def __init__(self, client: Client, queue: str, **options) -> None:
         self.client = client
         self.received: list[Message] = []
         self._taken = 0
@@ -91,7 +91,7 @@ class Client:
         if confirms:
             self.channel.confirm_delivery()
 
-    def another_channel(self, confirms: bool = True) -> "Client":
+    def another_channel(self, confirms: bool = True) -> Client:
         return Client(self.target, self.connection, self._name, self._kind, confirms)
 
     def queue(self, arguments: dict | None = None, holding=(), name="", **flags: bool) -> str:

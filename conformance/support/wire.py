@@ -72,7 +72,7 @@ class Wire:
     def open_vhost(self) -> None:
         self.call(Connection.Open(self.target.parameters.virtual_host), channel=0)
 
-    def open(self, capabilities=CAPABILITIES, **limits: int) -> "Wire":
+    def open(self, capabilities=CAPABILITIES, **limits: int) -> Wire:
         self.log_in(capabilities=capabilities)
         self.tune(**limits)
         self.open_vhost()

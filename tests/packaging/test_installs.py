@@ -11,7 +11,6 @@ import pytest
 pytestmark = [pytest.mark.packaging, pytest.mark.timeout(600)]
 
 ROOT = Path(__file__).resolve().parents[2]
-VERSIONS = ["3.11", "3.13"]
 
 
 def run(*command, cwd=None, **variables):
@@ -46,29 +45,11 @@ def sdist(repository):
     return archive
 
 
-@pytest.fixture(scope="module")
-def find_python(tmp_path_factory):
-    def find(version):
-        if sys.version.startswith(f"{version}."):
-            return sys.executable
-        # With pyenv, the name is on the PATH even where it does not run.
-        found = shutil.which(f"python{version}")
-        if found and subprocess.run([found, "--version"], capture_output=True).returncode == 0:
-            return found
-        assert shutil.which("micromamba"), f"these tests need python{version}, or micromamba"
-        prefix = tmp_path_factory.getbasetemp() / f"python{version}"
-        if not prefix.exists():
-            run("micromamba", "create", "-qyp", prefix, "-c", "conda-forge", f"python={version}")
-        return prefix / "bin/python"
-
-    return find
-
-
 class Installation:
-    def __init__(self, python, folder):
+    def __init__(self, folder):
         self._folder = folder
         self._python = folder / "venv/bin/python"
-        run(python, "-m", "venv", "--without-pip", folder / "venv")
+        run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
 
     def pip(self, *arguments, **variables):
         pip = (sys.executable, "-m", "pip", "--quiet", "--python", self._python)
@@ -86,23 +67,21 @@ class Installation:
         assert [name for name in shipped if not (package / name).exists()] == []
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_it_compiles_from_a_git_url(version, find_python, repository, tmp_path):
-    installation = Installation(find_python(version), tmp_path)
+def test_it_compiles_from_a_git_url(repository, tmp_path):
+    installation = Installation(tmp_path)
 
     installation.install(f"git+{repository.as_uri()}")
 
     installation.check("compiled", repository)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
 def test_the_sdist_compiles_to_a_wheel_that_installs_without_a_compiler(
-    version, find_python, repository, sdist, tmp_path
+    repository, sdist, tmp_path
 ):
     # `pip install SDIST` takes the same two steps, so one compilation serves for both.
-    installation = Installation(find_python(version), tmp_path)
+    installation = Installation(tmp_path)
     installation.pip("wheel", "--no-deps", sdist)
-    (wheel,) = tmp_path.glob(f"leveret-*-cp{version.replace('.', '')}-*.whl")
+    (wheel,) = tmp_path.glob("leveret-*-cp3*.whl")
 
     installation.install(wheel, CC=str(tmp_path / "no-compiler"))
 
@@ -110,7 +89,7 @@ def test_the_sdist_compiles_to_a_wheel_that_installs_without_a_compiler(
 
 
 def test_without_a_compiler_the_sdist_installs_interpreted(repository, sdist, tmp_path):
-    installation = Installation(sys.executable, tmp_path)
+    installation = Installation(tmp_path)
 
     installation.install(sdist, CC=str(tmp_path / "no-compiler"))
 

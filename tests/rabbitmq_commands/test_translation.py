@@ -13,7 +13,7 @@ from leveret.rabbitmq.installation import Installation
 from leveret.rabbitmq.options import gather
 from leveret.rabbitmq.plugins import enabled_plugins
 from leveret.rabbitmq.translation import Translation
-from leveret.server.resources import available_memory
+from leveret.server.memory import available_memory
 from leveret.server.setting_sources import Given, load_settings
 from leveret.server.settings import SettingsError
 

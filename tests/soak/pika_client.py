@@ -91,7 +91,7 @@ def main(url, role, flow=None):
             work(pika.BlockingConnection(pika.URLParameters(url)), FLOWS.get(flow))
         except ConnectionClosedByBroker as error:
             report("fault", role, flow, repr(error))
-        except (AMQPConnectionError, OSError):
+        except AMQPConnectionError, OSError:
             pass  # the broker was killed
         time.sleep(2 * PAUSE_SECONDS)
 

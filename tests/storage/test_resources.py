@@ -6,7 +6,7 @@ import subprocess
 import pika
 import pytest
 
-from leveret.server.resources import available_memory
+from leveret.server.memory import available_memory
 from tests.storage.clients import (
     MIB,
     PERSISTENT,

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+lazy import regex
+
 from leveret.access.patterns import Pattern
 
 CONFIGURE = "configure"
@@ -44,8 +46,6 @@ class Grants:
             self._topics[exchange] = self._compiled(expanded)
 
     def _expand(self, text: str) -> str:
-        import regex
-
         for variable, value in self._variables.items():
             text = text.replace(variable, regex.escape(value))
         return text

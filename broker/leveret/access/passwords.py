@@ -38,7 +38,7 @@ class PasswordHash(NamedTuple):
             raise ValueError(f"hashing_algorithm must be one of {', '.join(ALGORITHMS)}")
         try:
             base64.b64decode(self.text, validate=True)
-        except (binascii.Error, ValueError):
+        except binascii.Error, ValueError:
             raise ValueError("password_hash is not Base64") from None
 
 

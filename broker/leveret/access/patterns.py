@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+lazy import regex
+
 logger = logging.getLogger(__name__)
 
 LONGEST = 4096
@@ -82,7 +84,7 @@ class Pattern:
         for _ in range(_ATTEMPTS):
             try:
                 return bool(compiled.search(name, concurrent=False, timeout=seconds))
-            except (TimeoutError, MemoryError):
+            except TimeoutError, MemoryError:
                 # The time-out counts what other threads use too, so it may not be this one's doing.
                 if time.thread_time() - started > seconds / 2:
                     break
@@ -93,8 +95,6 @@ class Pattern:
 
 
 def _compile(text: str) -> Any:
-    import regex
-
     if len(text) > LONGEST:
         raise ValueError(f"a regular expression may be at most {LONGEST} characters long")
     if re.search(_OWN_SYNTAX, text):

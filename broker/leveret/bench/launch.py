@@ -8,6 +8,7 @@ from time import monotonic
 
 from rich.console import Console
 from rich.live import Live
+lazy import uvloop
 
 from leveret.bench.run import Result, Run
 from leveret.bench.tally import Tally
@@ -30,8 +31,6 @@ def _new_loop(workload: Workload) -> asyncio.AbstractEventLoop:
     if workload.rate or sys.platform == "win32":
         # Only select() sleeps for less than a millisecond. A late send would count as latency.
         return asyncio.SelectorEventLoop(selectors.SelectSelector())
-    import uvloop
-
     return uvloop.new_event_loop()
 
 

@@ -48,7 +48,7 @@ class Schedule:
 @final
 class Producer(Listener):
     def __init__(
-        self, number: i64, outbox: Outbox, workload: Workload, pump: "Pump", replies: Checker | None
+        self, number: i64, outbox: Outbox, workload: Workload, pump: Pump, replies: Checker | None
     ) -> None:
         self._number = number
         self._outbox = outbox

@@ -1,16 +1,16 @@
 """`leveret bench`."""
 
 from dataclasses import asdict, fields, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from leveret.bench.workload import SCENARIOS, STAMP_SIZE, ExchangeType, QueueType, Workload
 from leveret.cli.output import write_facts, write_json
 from leveret.cli.parameters import within
-
-if TYPE_CHECKING:
-    from leveret.bench.run import Result
+lazy from leveret.bench.launch import measure
+lazy from leveret.bench.run import Result
+lazy from leveret.client.url import parse_url
 
 app = typer.Typer()
 
@@ -75,9 +75,6 @@ def bench(
     replay: Annotated[bool | None, _option(_RECEIVE, "Fill first, and time the reading.")] = None,
 ) -> None:
     """Measure a broker's rate and latency, on queues that are made and removed for the run."""
-    from leveret.bench.launch import measure
-    from leveret.client.url import parse_url
-
     workload = _workload(scenario, context.params)
     result = measure(parse_url(url), workload, patience)
     if as_json:
@@ -110,7 +107,7 @@ def _workload(scenario: str, options: dict[str, Any]) -> Workload:
     return workload
 
 
-def _summary(scenario: str, result: "Result") -> dict[str, str]:
+def _summary(scenario: str, result: Result) -> dict[str, str]:
     workload = result.workload
     confirmed = f", {result.confirmed:,} confirmed" if result.confirmed else ""
     asked = f" (asked for {workload.rate * workload.copies:,})" if workload.rate else ""

@@ -2,7 +2,7 @@
 
 import contextlib
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -18,9 +18,8 @@ from leveret.cli.storage_commands import (
 )
 from leveret.client.endpoints import data_folder
 from leveret.client.errors import ClientError
-
-if TYPE_CHECKING:
-    from leveret.cluster.database import Database
+lazy from leveret.cluster import transfer
+lazy from leveret.cluster.database import Database
 
 cluster = typer.Typer(no_args_is_help=True, help="See a cluster, and move data in, out and about.")
 app = typer.Typer()
@@ -94,8 +93,6 @@ def copy_in(url: Url, data_dir: DataDir = None, replicates: ProviderReplicates =
     """Copy a stopped broker's data folder into an empty database. The folder stays as it is."""
     path = data_folder(data_dir)
     with plain_errors(), _database(url, replicates) as database, open_stopped(path) as folder:
-        from leveret.cluster import transfer
-
         backup = folder.backup(check_all(folder))
         with progress_bar("Copying", sum(size for _, size in folder.vhosts())) as progress:
             transfer.copy_in(backup, database, progress)
@@ -106,17 +103,16 @@ def copy_in(url: Url, data_dir: DataDir = None, replicates: ProviderReplicates =
 def copy_out(url: Url, data_dir: DataDir = None, replicates: ProviderReplicates = False) -> None:
     """Copy a stopped cluster's data into a new data folder. The database stays as it is."""
     path = data_folder(data_dir)
-    with plain_errors(), _database(url, replicates) as database:
-        from leveret.cluster import transfer
-
-        with progress_bar("Copying", None) as progress:
-            transfer.copy_out(database, path, progress)
+    with (
+        plain_errors(),
+        _database(url, replicates) as database,
+        progress_bar("Copying", None) as progress,
+    ):
+        transfer.copy_out(database, path, progress)
     output.say(f"Copied the cluster's data into {path}")
 
 
-def _database(url: str, provider_replicates: bool) -> "contextlib.closing[Database]":
+def _database(url: str, provider_replicates: bool) -> contextlib.closing[Database]:
     if find_spec("asyncpg") is None:
         raise ClientError("this needs Leveret's cluster extra: pip install '.[cluster]'")
-    from leveret.cluster.database import Database
-
     return contextlib.closing(Database(url, provider_replicates))

@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 from typing import Annotated
+lazy import tempfile
 
 import typer
 
@@ -50,8 +51,6 @@ def export(
 
 def _save(file: Path, text: str) -> None:
     """Only its owner may read it, for the password hashes. A failure keeps the old file."""
-    import tempfile
-
     if file.exists() and not file.is_file():
         file.write_text(text)
         return

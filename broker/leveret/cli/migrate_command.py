@@ -2,12 +2,14 @@
 
 from dataclasses import asdict
 from typing import Annotated
+lazy import asyncio
 
 import typer
 
 from leveret.cli.output import count_of, say, write_json
 from leveret.client.errors import ClientError
 from leveret.migration.report import Report
+lazy from leveret.migration import launch
 
 app = typer.Typer()
 
@@ -42,10 +44,6 @@ def migrate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Copy definitions and move queued messages from one running broker to another."""
-    import asyncio
-
-    from leveret.migration import launch
-
     if dry_run and follow:
         raise typer.BadParameter("--dry-run has nothing to --follow")
     report = Report()

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+lazy from rich.cells import cell_len
+
 from leveret.server.logs import printable
 
 Row = dict[str, Any]
@@ -63,8 +65,6 @@ def _column(title: str, values: list[object]) -> list[str]:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len
-
     return cell_len(text)
 
 
@@ -131,7 +131,7 @@ def moment_of(milliseconds: int) -> str:
     """In local time, and in relation to now."""
     try:
         when = datetime.fromtimestamp(milliseconds / 1000)
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         return "in the far future"
     ahead = milliseconds / 1000 - datetime.now().timestamp()
     relation = f"in {span_of(ahead)}" if ahead > 0 else f"{span_of(-ahead)} ago"

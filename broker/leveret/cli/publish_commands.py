@@ -97,7 +97,7 @@ def publish(
                 why = session.api.post(*path, "explain", body=form)["remarks"]
                 raise ClientError(": ".join(["no queue took the message", *why[-1:]]))
             count += 1
-    except (ClientError, KeyboardInterrupt):
+    except ClientError, KeyboardInterrupt:
         if count:
             output.note(f"Published {count_of(count, 'message')} before this")
         raise

@@ -10,6 +10,11 @@ from urllib.parse import urlsplit
 
 import typer
 
+lazy from leveret.server.logs import printable, start_logging
+lazy from leveret.server.setting_sources import Given, load_settings
+lazy from leveret.storage.errors import StorageError
+lazy from leveret.testing import EmbeddedBroker, ListenError, SettingsError
+
 app = typer.Typer()
 
 # As env and timeout have them.
@@ -38,9 +43,6 @@ def run(
     ] = None,
 ) -> None:
     """Run a command with a throw-away broker at AMQP_URL, and exit with its status."""
-    from leveret.storage.errors import StorageError
-    from leveret.testing import EmbeddedBroker, ListenError, SettingsError
-
     names = ["AMQP_URL", *(variables or ())]
     if not all(name and "=" not in name for name in names):
         raise typer.BadParameter("give only a variable's name", param_hint="--env")
@@ -68,9 +70,6 @@ def _setting(text: str) -> tuple[str, str]:
 
 def _start_logging(options: dict[str, Any]) -> None:
     """Takes the log's settings out of `options`, since an embedded broker has none."""
-    from leveret.server.logs import start_logging
-    from leveret.server.setting_sources import Given, load_settings
-
     defaults = {"log_level": "warning", "log_format": "text"}
     given = [Given(n, options.pop(n, usual), n, "in --set") for n, usual in defaults.items()]
     settings = load_settings({}, {}, fallbacks=given)
@@ -119,7 +118,5 @@ def _has_the_keyboard() -> bool:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    from leveret.server.logs import printable
-
     print(f"leveret: {printable(message)}", file=sys.stderr)
     raise typer.Exit(status)

@@ -2,6 +2,8 @@
 
 import typer
 
+lazy from leveret.cli import serve_command
+
 app = typer.Typer()
 
 
@@ -11,6 +13,4 @@ app = typer.Typer()
 )
 def serve(context: typer.Context) -> None:
     """Run the broker."""
-    from leveret.cli import serve_command
-
     serve_command.run(context.args)

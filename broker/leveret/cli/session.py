@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Any
+lazy from difflib import get_close_matches
 
 import typer
 
@@ -44,8 +45,6 @@ class Session:
         where = (f"{kind}s", self.vhost) if kind in ("queue", "exchange") else (f"{kind}s",)
         if found := self.api.find(*where, name):
             return dict(found)
-        from difflib import get_close_matches
-
         names = [row["name"] for row in self.api.get(*where, query={"columns": "name"})]
         advice = f"`leveret list {kind}s` shows those that there are"
         if near := get_close_matches(name, names, n=1):

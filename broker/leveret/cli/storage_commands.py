@@ -4,22 +4,27 @@ import contextlib
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+lazy import tempfile
 
 import typer
+lazy from rich import progress
+lazy from rich.console import Console
+lazy from rich.progress import Progress as Bars
 
 from leveret.cli.target import with_api
 from leveret.client.api import Api
 from leveret.client.endpoints import LocalEndpoint, Unreachable, data_folder
 from leveret.server.logs import printable
 from leveret.storage.errors import CatalogDamage, StorageError
-
-if TYPE_CHECKING:
-    from rich.progress import Progress as Bars
-
-    from leveret.storage.checking import Findings, Progress
-    from leveret.storage.repair import Report
-    from leveret.storage.stopped_folder import StoppedFolder
+lazy from leveret.management.vhost_config import vhost_entry
+lazy from leveret.storage.backup import restore as restore_backup
+lazy from leveret.storage.backup import verify
+lazy from leveret.storage.checking import Findings, Progress
+lazy from leveret.storage.disk import sync_descriptor, sync_folder
+lazy from leveret.storage.repair import Report
+lazy from leveret.storage.stopped_folder import StoppedFolder, rebuild_catalog
+lazy from leveret.vhost.stored import read_topology
 
 app = typer.Typer()
 
@@ -76,10 +81,6 @@ def backup(
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Copy all durable data, from a running broker or a stopped one's data folder."""
-    import tempfile
-
-    from leveret.storage.disk import sync_descriptor, sync_folder
-
     with plain_errors():
         if file.is_dir() or not file.parent.is_dir():
             raise StorageError(f"{file} must name a file in an existing folder")
@@ -123,8 +124,6 @@ def restore(
     ] = False,
 ) -> None:
     """Verify a backup, and fill a new data folder from it."""
-    from leveret.storage.backup import restore
-
     with plain_errors():
         if verify_only:
             _verify(file)
@@ -132,21 +131,16 @@ def restore(
             return
         path = data_folder(data_dir)
         with _bars() as bars, bars.open(file, "rb", description="Restoring") as source:
-            restore(source, path)
+            restore_backup(source, path)
     _say(f"Restored {file} into {path}")
 
 
 def _verify(file: Path) -> None:
-    from leveret.storage.backup import verify
-
     with _bars() as bars, bars.open(file, "rb", description="Verifying") as source:
         verify(source)
 
 
 def _repair_catalog(path: Path) -> None:
-    from leveret.management.vhost_config import vhost_entry
-    from leveret.storage.stopped_folder import rebuild_catalog
-
     saved, adopted, original = rebuild_catalog(path, vhost_entry())
     _say(f"Catalog: rebuilt from the {len(saved)} entries that could be read")
     _say("  Look over the users, permissions and policies: any others are lost.")
@@ -155,14 +149,12 @@ def _repair_catalog(path: Path) -> None:
     _say_where(original)
 
 
-def _list_gaps(found: "Findings") -> None:
+def _list_gaps(found: Findings) -> None:
     for gap in found.gaps:
         _say(f"  {gap.file}: {gap.problem}")
 
 
-def _list_losses(report: "Report") -> None:
-    from leveret.vhost.stored import read_topology
-
+def _list_losses(report: Report) -> None:
     topology = read_topology(report.definitions)
     names = {backlog: f"queue {spec.name!r}" for spec, backlog in topology.queues}
     names |= {backlog: f"exchange {spec.name!r}" for spec, backlog in topology.exchanges}
@@ -188,7 +180,7 @@ def _say_where(original: Path | None) -> None:
         _say(f"  The original is kept as {original}")
 
 
-def check_all(folder: "StoppedFolder") -> dict[str, "Findings"]:
+def check_all(folder: StoppedFolder) -> dict[str, Findings]:
     findings = {}
     for vhost, size in folder.vhosts():
         with progress_bar(f"Checking {vhost!r}", size) as progress:
@@ -196,16 +188,11 @@ def check_all(folder: "StoppedFolder") -> dict[str, "Findings"]:
     return findings
 
 
-def open_stopped(path: Path) -> "contextlib.closing[StoppedFolder]":
-    from leveret.storage.stopped_folder import StoppedFolder
-
+def open_stopped(path: Path) -> contextlib.closing[StoppedFolder]:
     return contextlib.closing(StoppedFolder(path))
 
 
-def _bars() -> "Bars":
-    from rich import progress
-    from rich.console import Console
-
+def _bars() -> Bars:
     console = Console(stderr=True)
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
@@ -219,7 +206,7 @@ def _bars() -> "Bars":
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, size: int | None) -> Iterator["Progress"]:
+def progress_bar(title: str, size: int | None) -> Iterator[Progress]:
     with _bars() as bars:
         yield partial(bars.advance, bars.add_task(title, total=size))
 

@@ -2,6 +2,7 @@
 
 import sys
 from typing import Annotated, Any
+lazy from shlex import quote
 
 import typer
 
@@ -75,8 +76,6 @@ def add(
     )
     session.done(f"Added user {name!r}, who {rights}", name=name, tags=given, vhost=vhost)
     if not given and not session.as_json:
-        from shlex import quote
-
         command = f"leveret user tags {quote(name)} administrator"
         output.note(f"The console and the HTTP API also need a tag, as from `{command}`")
 

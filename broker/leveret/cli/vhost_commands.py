@@ -1,6 +1,7 @@
 """`leveret vhost`."""
 
 from typing import Annotated, Literal
+lazy from shlex import quote
 
 import typer
 
@@ -39,8 +40,6 @@ def add(
     session.api.put("vhosts", name, body=_given(description, tags, queue_type))
     session.done(f"Added vhost {name!r}", name=name)
     if not session.as_json:
-        from shlex import quote
-
         output.note(f"Let a user in with `leveret user grant USER --vhost {quote(name)}`")
 
 

@@ -162,7 +162,7 @@ class Api:
             content = response.read()
         try:
             return json.loads(content) if content else None
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise self._not_a_broker(f"{response.status} {response.reason}, not in JSON") from None
 
     def _refusal(self, response: http.client.HTTPResponse) -> ClientError:
@@ -190,7 +190,7 @@ class Api:
             yield
         except TimeoutError:
             raise ClientError(f"{self.endpoint} was silent for {self.timeout:g} seconds") from None
-        except (OSError, http.client.IncompleteRead):
+        except OSError, http.client.IncompleteRead:
             raise ClientError(
                 f"{self.endpoint} hung up before it had answered in full. " + self.endpoint.advice()
             ) from None

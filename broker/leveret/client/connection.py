@@ -141,7 +141,7 @@ class Connection(asyncio.Protocol):
         self.outbox.method(channel, encode_request(kind, fields))
         self.outbox.flush()
 
-    def _next_reply(self) -> "asyncio.Future[Any]":
+    def _next_reply(self) -> asyncio.Future[Any]:
         self.check()
         self._replies.append(asyncio.get_running_loop().create_future())
         return self._replies[-1]

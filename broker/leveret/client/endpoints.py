@@ -6,9 +6,12 @@ import ssl
 import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
+lazy from getpass import getpass
 
 from leveret import admin_socket
 from leveret.client.errors import ClientError
+lazy from leveret.server.setting_sources import load_settings
+lazy from leveret.server.settings import SettingsError
 
 _PORTS = {"http": 80, "https": 443}
 
@@ -136,10 +139,6 @@ def data_folder(given: Path | None) -> Path:
         return (given or Path(os.environ["LEVERET_DATA_DIR"])).expanduser()
     if not os.environ.get("LEVERET_CONFIG"):
         return admin_socket.default_folder()
-    # The settings bring much of the broker with them, which would double the time to start.
-    from leveret.server.setting_sources import load_settings
-    from leveret.server.settings import SettingsError
-
     try:
         return load_settings({}, os.environ).data_path()
     except SettingsError as error:
@@ -160,6 +159,4 @@ def _ask_password(user: str, may_ask: bool) -> str:
         return "guest"
     if not (may_ask and sys.stdin and sys.stdin.isatty()):
         raise ClientError(f"user {user!r} needs a password. Set LEVERET_PASSWORD")
-    from getpass import getpass
-
     return getpass(f"Password of {user!r}: ")

@@ -7,15 +7,14 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 from leveret.cluster.errors import DatabaseAway
 from leveret.cluster.primary import FAILURES, Connection, Primary
 from leveret.storage.batches import FORMAT_VERSION
 from leveret.storage.errors import NewerFormat
 
-T = TypeVar("T")
-Job = Callable[[Connection], Awaitable[T]]
+type Job[T] = Callable[[Connection], Awaitable[T]]
 
 SECONDS_TO_ANSWER = 30  # a lapsing lease ends the wait sooner
 _SECONDS_IDLE = 60  # after which a firewall may have forgotten a connection
@@ -39,12 +38,14 @@ class Database:
         self._thread = threading.Thread(target=self._loop.run_forever, name="leveret-database")
         self._thread.start()
 
-    def submit(
+    def submit[T](
         self, job: Job[T], seconds: float = SECONDS_TO_ANSWER, use: str = COMMITS
     ) -> concurrent.futures.Future[T]:
         return asyncio.run_coroutine_threadsafe(self._run_in_turn(job, seconds, use), self._loop)
 
-    async def run(self, job: Job[T], seconds: float = SECONDS_TO_ANSWER, use: str = COMMITS) -> T:
+    async def run[T](
+        self, job: Job[T], seconds: float = SECONDS_TO_ANSWER, use: str = COMMITS
+    ) -> T:
         return await asyncio.wrap_future(self.submit(job, seconds, use))
 
     async def value(
@@ -69,7 +70,7 @@ class Database:
             while idle:
                 idle.popitem()[0].terminate()
 
-    async def _run_in_turn(self, job: Job[T], seconds: float, use: str) -> T:
+    async def _run_in_turn[T](self, job: Job[T], seconds: float, use: str) -> T:
         fresh_starts, idle = self._fresh_starts, self._idle[use]
         async with self._turns[use]:
             if fresh_starts == self._fresh_starts:
@@ -81,7 +82,7 @@ class Database:
                 connection.terminate()
         raise DatabaseAway("this node has lost touch with the cluster's database")
 
-    async def _run(self, connection: Connection, job: Job[T], seconds: float) -> T:
+    async def _run[T](self, connection: Connection, job: Job[T], seconds: float) -> T:
         warnings: list[object] = []
 
         def note(_: object, message: object) -> None:

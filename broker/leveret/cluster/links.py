@@ -64,7 +64,7 @@ class LinkRefused(OSError):
 class Link(asyncio.Protocol):
     """Reads the opening exchange, and is then replaced as its transport's protocol."""
 
-    def __init__(self, on_made: Callable[["Link"], None] = lambda link: None) -> None:
+    def __init__(self, on_made: Callable[[Link], None] = lambda link: None) -> None:
         self._on_made = on_made
         self._received = bytearray()
         self._arrival = asyncio.Event()

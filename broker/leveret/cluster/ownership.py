@@ -21,6 +21,7 @@ from leveret.management.vhost_config import PENDING_IMPORT, VHOST
 from leveret.storage.catalog import Key
 from leveret.storage.errors import Damage, StorageError
 from leveret.wire.errors import AmqpError, ConnectionForced
+lazy from leveret.management.definitions.importing import finish_import
 
 logger = logging.getLogger(__name__)
 
@@ -155,8 +156,6 @@ class Ownership:
         return is_pending and (self.serves(key[0]) or not self.journal_of(key[0]))
 
     async def _finish_imports(self) -> None:
-        from leveret.management.definitions.importing import finish_import
-
         for key in sorted(self._node.entries[PENDING_IMPORT]):
             if self._can_finish(key):
                 for warning in await finish_import(self._node, key):

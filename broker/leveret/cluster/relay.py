@@ -44,5 +44,5 @@ async def _pieces(reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
 def _explained() -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError):
+    except OSError, EOFError:
         raise InternalError("the node that was answering has gone. Try again") from None

@@ -37,7 +37,7 @@ _EXPECTED: Final = {
 
 @final
 class Channel:
-    def __init__(self, client: Client, number: i64, on_change: Callable[["Channel"], None]) -> None:
+    def __init__(self, client: Client, number: i64, on_change: Callable[[Channel], None]) -> None:
         """`on_change` is called when it has worked off held frames, and when it has ended."""
         self.number = number
         self.ended = False

@@ -53,7 +53,7 @@ class Connection(FrameSink):
         environment: Environment,
         transport: Transport,
         endpoints: Endpoints,
-        on_ended: Callable[["Connection"], None],
+        on_ended: Callable[[Connection], None],
     ) -> None:
         limits = environment.limits
         self.endpoints = endpoints

@@ -27,7 +27,7 @@ _CANCELS_PER_TURN: Final = TURN_BUDGET // _CANCEL_WORK
 
 
 class Taker(Recipient):
-    def __init__(self, deliveries: "Deliveries", queue: Queue, no_ack: bool) -> None:
+    def __init__(self, deliveries: Deliveries, queue: Queue, no_ack: bool) -> None:
         super().__init__(no_ack)
         self.deliveries = deliveries
         self.queue = queue
@@ -62,7 +62,7 @@ class Getter(Taker):
 @final
 class Subscription(Taker):
     def __init__(
-        self, deliveries: "Deliveries", queue: Queue, no_ack: bool, tag: str, arguments: Table
+        self, deliveries: Deliveries, queue: Queue, no_ack: bool, tag: str, arguments: Table
     ) -> None:
         super().__init__(deliveries, queue, no_ack)
         self.tag = tag

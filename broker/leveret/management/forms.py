@@ -6,7 +6,7 @@ As there, surplus keys are allowed, and a boolean or a number may come as a stri
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -19,8 +19,6 @@ from leveret.queues.arguments import CLASSIC, QUEUE_TYPES
 from leveret.routing.exchange import ExchangeSpec
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.tables import Table
-
-T = TypeVar("T")
 
 # Erlang writes an empty object as an empty array.
 Object = dict[str, Any] | Annotated[list[Any], Meta(max_length=0)] | None
@@ -41,13 +39,13 @@ def checking(what: str = "") -> Iterator[None]:
         raise PreconditionFailed(f"{prefix}{error}") from None
 
 
-def from_json(data: bytes | str | msgspec.Raw, form: type[T]) -> T:
+def from_json[T](data: bytes | str | msgspec.Raw, form: type[T]) -> T:
     with checking():
         text = data.decode("utf-8-sig") if isinstance(data, bytes) else data
         return msgspec.json.decode(text, type=form, strict=False)
 
 
-def from_fields(fields: object, form: type[T]) -> T:
+def from_fields[T](fields: object, form: type[T]) -> T:
     with checking():
         return msgspec.convert(fields, form, strict=False)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from operator import itemgetter
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -13,8 +13,6 @@ from leveret.management.forms import checking
 from leveret.management.gathering import Gather
 from leveret.management.pacing import paced_filter, paced_map
 from leveret.wire.errors import PreconditionFailed
-
-T = TypeVar("T")
 
 _MOST_COLUMNS = 200
 _MOST_SORT_COLUMNS = 4
@@ -30,7 +28,7 @@ class Query(Struct, kw_only=True):
     columns: str = ""
 
 
-class Listing(NamedTuple, Generic[T]):
+class Listing[T](NamedTuple):
     """Things in their usual order. Views are made only of those that a query needs."""
 
     items: Iterable[T]
@@ -50,7 +48,7 @@ def of_rows(rows: Iterable[Row]) -> Listing[Row]:
     return Listing(rows, dict, lambda row: str(row.get("name", "")))
 
 
-async def whole(listing: Listing[T]) -> Listing[Any]:
+async def whole[T](listing: Listing[T]) -> Listing[Any]:
     """With what is elsewhere, if there is any. Its items are then rows."""
     if listing.elsewhere is None or not (theirs := await listing.elsewhere()):
         return listing._replace(elsewhere=None)
@@ -58,7 +56,7 @@ async def whole(listing: Listing[T]) -> Listing[Any]:
     return of_rows(sorted(rows, key=lambda row: str(row.get("vhost", row.get("name")))))
 
 
-async def select(listing: Listing[T], query: Query) -> Selection:
+async def select[T](listing: Listing[T], query: Query) -> Selection:
     listing = await whole(listing)
     items = everything = await paced_filter(bool, listing.items)
     if query.name:
@@ -76,7 +74,7 @@ async def select(listing: Listing[T], query: Query) -> Selection:
     return Selection(map(column_chooser(query.columns), rows), len(everything), count, pages)
 
 
-async def _filter(items: list[T], name_of: Callable[[T], str], query: Query) -> list[T]:
+async def _filter[T](items: list[T], name_of: Callable[[T], str], query: Query) -> list[T]:
     if not query.use_regex:
         part = query.name.lower()
         return await paced_filter(lambda item: part in name_of(item).lower(), items)
@@ -93,7 +91,7 @@ async def _filter(items: list[T], name_of: Callable[[T], str], query: Query) -> 
     return await paced_filter(matches, items)
 
 
-async def _sort(items: list[T], listing: Listing[T], column: str) -> list[T]:
+async def _sort[T](items: list[T], listing: Listing[T], column: str) -> list[T]:
     path = column.split(".", 8)
 
     def keyed(item: T) -> tuple[object, T]:

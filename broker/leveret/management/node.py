@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from leveret.access.access import KINDS as ACCESS_KINDS
 from leveret.connections.connection import Connection
@@ -22,8 +22,6 @@ from leveret.storage.data_folder import DataFolder
 from leveret.storage.errors import StorageError
 from leveret.storage.pager import Cache
 from leveret.storage.ports import Workers
-
-T = TypeVar("T")
 
 _RETIRED_JOURNAL = "retired_journal"  # of a deleted vhost, until its files are gone
 
@@ -166,7 +164,7 @@ class Node:
     def owner_of(self, vhost: str) -> str | None:
         return self.name if self.peers is None else self.peers.owner_of(vhost)
 
-    async def off_loop(self, job: Callable[[], T]) -> T:
+    async def off_loop[T](self, job: Callable[[], T]) -> T:
         """Runs a blocking call on a disk thread."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self.workers.submit(job, done.set_result, done.set_exception)

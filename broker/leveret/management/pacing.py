@@ -3,15 +3,11 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 _SLICE_SECONDS = 0.002
 
 
-async def in_slices(items: Iterable[T]) -> AsyncIterator[Iterator[T]]:
+async def in_slices[T](items: Iterable[T]) -> AsyncIterator[Iterator[T]]:
     """Each slice ends once its consumer has had a couple of milliseconds. Exhaust every one."""
     remaining, exhausted = iter(items), False
 
@@ -30,14 +26,14 @@ async def in_slices(items: Iterable[T]) -> AsyncIterator[Iterator[T]]:
         yield next_slice()
 
 
-async def paced_map(convert: Callable[[T], U], items: Iterable[T]) -> list[U]:
+async def paced_map[T, U](convert: Callable[[T], U], items: Iterable[T]) -> list[U]:
     results: list[U] = []
     async for part in in_slices(items):
         results += map(convert, part)
     return results
 
 
-async def paced_filter(wanted: Callable[[T], bool], items: Iterable[T]) -> list[T]:
+async def paced_filter[T](wanted: Callable[[T], bool], items: Iterable[T]) -> list[T]:
     results: list[T] = []
     async for part in in_slices(items):
         results += filter(wanted, part)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from leveret.connections.connection import Connection
 from leveret.scheduling import UNTIL_WOKEN, Job, Steps, Task
@@ -14,8 +13,6 @@ from leveret.vhost.lifecycle import VhostRunner
 from leveret.vhost.policies import VhostConfig
 from leveret.vhost.vhost import VirtualHost
 from leveret.wire.errors import AmqpError, ConnectionForced, InternalError, NotFound
-
-T = TypeVar("T")
 
 
 class Vhosts:
@@ -49,7 +46,7 @@ class Vhosts:
     def all_running(self) -> list[VirtualHost]:
         return [runner.vhost for runner in self.runners.values() if runner.vhost is not None]
 
-    async def perform(self, vhost: VirtualHost, operation: Callable[[], T]) -> T:
+    async def perform[T](self, vhost: VirtualHost, operation: Callable[[], T]) -> T:
         """Runs an operation in a turn, and returns once its changes of topology are on disk."""
         results: list[T] = []
 

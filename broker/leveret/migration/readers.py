@@ -12,7 +12,7 @@ from leveret.client.mailbox import MOST_BYTES, Delivery, Mailbox
 from leveret.wire import tables
 from leveret.wire.properties import Properties
 
-Batches = AsyncGenerator[list[Delivery], None]
+Batches = AsyncGenerator[list[Delivery]]
 
 PREFETCH = 500  # also the most messages that a killed run can leave on both brokers
 STREAM_OFFSET = "x-stream-offset"

@@ -26,11 +26,11 @@ class QueueHost:
         """Whether the disk can take more messages now. If not, the waiter runs when it may."""
         raise NotImplementedError
 
-    def dead_letter(self, queue: "Queue", message: Message, fate: i64, must_arrive: bool) -> bool:
+    def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
         """False if it `must_arrive` and cannot. Then no queue has been given it."""
         raise NotImplementedError
 
-    def remove_unused(self, queue: "Queue") -> None:
+    def remove_unused(self, queue: Queue) -> None:
         raise NotImplementedError
 
 

@@ -28,7 +28,7 @@ class Reader:
     """One consumer's place in a stream."""
 
     def __init__(
-        self, stream: "Stream", consumer: Consumer, start: Start, wanted: StreamFilter
+        self, stream: Stream, consumer: Consumer, start: Start, wanted: StreamFilter
     ) -> None:
         self.task = Task(self._pump)
         self._stream = stream

@@ -8,6 +8,7 @@ from importlib import import_module
 from leveret.client.errors import ClientError
 from leveret.rabbitmq.errors import CommandError
 from leveret.rabbitmq.installation import Installation
+lazy from leveret.server.logs import printable
 
 _MODULES = {
     "rabbitmq-server": "server",
@@ -31,8 +32,6 @@ def main(name: str, *arguments: str) -> int:
     except BrokenPipeError:  # as in `rabbitmqctl list_queues | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ClientError, OSError) as error:
-        from leveret.server.logs import printable
-
         print(f"{name}: {printable(str(error))}", file=sys.stderr)
         return error.status if isinstance(error, CommandError) else 1
     return 0

@@ -1,9 +1,8 @@
 """Reads the Erlang terms that settings are written in. Atoms, numbers and strings become text."""
 
 import re
-from typing import TypeAlias
 
-Term: TypeAlias = "str | list[Term] | tuple[Term, ...]"
+type Term = str | list[Term] | tuple[Term, ...]
 
 _TOKEN = re.compile(
     r"""(?P<skip> [\s,.]+ | %.* | << | >> | /utf8 | => )

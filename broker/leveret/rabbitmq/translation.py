@@ -9,7 +9,7 @@ from leveret.access.access import GUEST
 from leveret.rabbitmq.errors import BAD_SETTINGS, CommandError
 from leveret.rabbitmq.options import STRUCTURE, Option
 from leveret.rabbitmq.restrictions import check_unused, refusal
-from leveret.server.resources import available_memory
+from leveret.server.memory import available_memory
 from leveret.server.setting_sources import Given
 
 _ANYWHERE = "0.0.0.0/0"

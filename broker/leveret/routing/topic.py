@@ -10,7 +10,7 @@ from leveret.wire.properties import Properties
 
 @final
 class Node:
-    def __init__(self, repeats: bool, hash_above: "Node | None") -> None:
+    def __init__(self, repeats: bool, hash_above: Node | None) -> None:
         self.repeats = repeats  # it stands for a `#`
         self.hash_above = hash_above  # the nearest on the way from the root
         self.literals: dict[bytes, Node] = {}
@@ -24,7 +24,7 @@ class Node:
             0  # patterns that go on, and have not got to their next `#` in this walk
         )
 
-    def child(self, word: bytes) -> "Node":
+    def child(self, word: bytes) -> Node:
         above = self if self.repeats else self.hash_above
         if word == b"*":
             self.star = self.star or Node(False, above)

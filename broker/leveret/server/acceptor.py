@@ -46,7 +46,7 @@ class Acceptor:
         for _ in range(_ACCEPTS_PER_ROUND):
             try:
                 client = listener.accept()[0]
-            except (BlockingIOError, ConnectionError):
+            except BlockingIOError, ConnectionError:
                 return
             except OSError:  # it stays readable, and its clients wait in its backlog
                 self._descriptors.note_shortage()

@@ -4,6 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Sized
+lazy import resource
 
 logger = logging.getLogger(__name__)
 
@@ -21,8 +22,6 @@ class Descriptors:
         """A new descriptor has the lowest free number, so the highest numbers are the reserve."""
         if sys.platform == "win32":
             return True
-        import resource
-
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         reserve = min(_RESERVED + _RESERVED_PER_VHOST * len(self._vhosts), limit // 2)
         return limit == resource.RLIM_INFINITY or descriptor < limit - reserve

@@ -14,6 +14,8 @@ from leveret.management.vhost_config import PENDING_IMPORT, VHOST, vhost_entry
 from leveret.server.settings import Settings, SettingsError
 from leveret.storage.catalog import Change
 from leveret.wire.errors import AmqpError
+lazy from leveret.management.definitions.document import read_file
+lazy from leveret.management.definitions.importing import finish_imports, import_document
 
 logger = logging.getLogger(__name__)
 
@@ -22,8 +24,6 @@ _FURNISHED = "furnished"  # a kind of catalog entry: an operator may delete what
 
 async def prepare(node: Node, settings: Settings) -> None:
     if node.entries[PENDING_IMPORT] and node.peers is None:  # in a cluster, owners finish them
-        from leveret.management.definitions.importing import finish_imports
-
         await finish_imports(node)
     if settings.definitions is None:
         await _furnish(node, settings, has_other_users=False)
@@ -32,9 +32,6 @@ async def prepare(node: Node, settings: Settings) -> None:
 
 
 async def _import_files(node: Node, settings: Settings, place: Path) -> None:
-    from leveret.management.definitions.document import read_file
-    from leveret.management.definitions.importing import import_document
-
     paths = sorted(place.glob("*.json")) if place.is_dir() else [place]
     if not paths:
         raise SettingsError(f"there are no .json files of definitions in {place}")

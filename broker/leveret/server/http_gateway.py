@@ -4,13 +4,11 @@ import asyncio
 from functools import partial
 from importlib import import_module
 from ssl import SSLContext
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from leveret.management.node import Node
 from leveret.server.acceptor import Service
-
-if TYPE_CHECKING:
-    from leveret.management.http.site import Site
+lazy from leveret.management.http.site import Site
 
 
 class HttpGateway:
@@ -31,13 +29,13 @@ class HttpGateway:
             lambda: asyncio.shield(self._start_loading()),
         )
 
-    def _start_loading(self) -> "asyncio.Task[Site]":
+    def _start_loading(self) -> asyncio.Task[Site]:
         # An import fails if descriptors have run out, and is worth trying again.
         if self._loading is None or (self._loading.done() and self._loading.exception()):
             self._loading = asyncio.get_running_loop().create_task(self._load())
         return self._loading
 
-    async def _load(self) -> "Site":
+    async def _load(self) -> Site:
         module = await self._node.off_loop(partial(import_module, "leveret.management.http.site"))
         site: Site = module.Site(self._node)
         await site.start()
@@ -51,7 +49,7 @@ class HttpGateway:
 class _Lobby(asyncio.Protocol):
     """Keeps a connection until the web server can take it."""
 
-    def __init__(self, loading: "asyncio.Task[Site]", door: str) -> None:
+    def __init__(self, loading: asyncio.Task[Site], door: str) -> None:
         self._loading = loading
         self._door = door
         self._early = b""
@@ -64,7 +62,7 @@ class _Lobby(asyncio.Protocol):
         self._early += data
         self._transport.pause_reading()
 
-    def _hand_over(self, loading: "asyncio.Task[Site]") -> None:
+    def _hand_over(self, loading: asyncio.Task[Site]) -> None:
         if self._transport.is_closing():
             return
         try:

@@ -7,12 +7,16 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+lazy import resource
+
+lazy import uvloop
 
 from leveret import __version__, scheduling
 from leveret.server.broker import Broker
 from leveret.server.collector import Collector
 from leveret.server.logs import start_logging
 from leveret.server.settings import Settings, SettingsError
+lazy from leveret.server.cluster_broker import ClusterBroker
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +42,6 @@ def serve(settings: Settings, on_started: Callable[[Broker], None] | None = None
         with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
             runner.run(_serve(settings, on_started))
     else:
-        import uvloop
-
         uvloop.run(_serve(settings, on_started))
 
 
@@ -51,8 +53,6 @@ def _tune_process() -> None:
     # this one, message-sized buffers are reused rather than mapped and page-faulted each time.
     bytes(8 << 20)
     if sys.platform == "linux":
-        import resource
-
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
@@ -86,8 +86,6 @@ def _make_broker(settings: Settings) -> Broker:
         return Broker(settings)
     if find_spec("asyncpg") is None:
         raise SettingsError("--cluster needs Leveret's cluster extra: pip install '.[cluster]'")
-    from leveret.server.cluster_broker import ClusterBroker
-
     return ClusterBroker(settings)
 
 

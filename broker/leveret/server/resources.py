@@ -2,13 +2,12 @@
 
 import contextlib
 import logging
-import sys
 import time
-from pathlib import Path
 
 import psutil
 
 from leveret.connections.alarms import LEAST_ALLOWANCE, Alarms
+from leveret.server.memory import available_memory, return_freed_memory
 from leveret.server.settings import MIB, Settings
 from leveret.storage.compaction import Space
 from leveret.storage.data_folder import DataFolder
@@ -21,38 +20,6 @@ _RESERVED_SEGMENTS = 8  # for batches on their way, spilled bodies, an index and
 _AMPLIFICATION = 8  # a byte from a publisher may take this many, once it is indexed and routed
 _LIFT_MARGIN = 0.05  # keeps an alarm from flapping
 _TRIM_SECONDS = 1
-
-
-def available_memory(root: Path = Path("/")) -> int:
-    """The machine's memory, or the lowest limit of the control groups that this process is in."""
-    limits = [psutil.virtual_memory().total]
-    groups = root / "sys/fs/cgroup"
-    with contextlib.suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            group = Path(path.lstrip("/"))
-            for level in (group, *group.parents):
-                if not controllers:
-                    limits += _limit_in(groups / level / "memory.max")
-                elif "memory" in controllers.split(","):
-                    limits += _limit_in(groups / "memory" / level / "memory.limit_in_bytes")
-    return min(limits)
-
-
-def _limit_in(file: Path) -> list[int]:
-    try:
-        return [int(file.read_text())]
-    except (OSError, ValueError):  # no such level, or "max"
-        return []
-
-
-def _return_freed_memory() -> None:
-    """glibc keeps what is freed below the top of its heap, which could hold an alarm for ever."""
-    if sys.platform == "linux":
-        import ctypes
-
-        with contextlib.suppress(AttributeError):  # another C library
-            ctypes.CDLL(None).malloc_trim(0)
 
 
 class ResourceMonitor:
@@ -72,7 +39,7 @@ class ResourceMonitor:
         alarms, folder = self._alarms, self._folder
         if alarms.memory and time.monotonic() > self._next_trim:
             self._next_trim = time.monotonic() + _TRIM_SECONDS
-            _return_freed_memory()
+            return_freed_memory()
         self.memory_used = self._process.memory_info().rss
         self.disk_free = folder.free_bytes()
         memory = self.memory_used > self.memory_limit * (1 - _LIFT_MARGIN * alarms.memory)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+lazy import tomllib
+lazy from difflib import get_close_matches
 
 from leveret.server.setting_types import Secret
 from leveret.server.settings import DECLARATIONS, Settings, SettingsError
@@ -60,8 +62,6 @@ def load_settings(
 
 
 def unknown_setting(spelling: str, source: str, known: Iterable[str]) -> SettingsError:
-    from difflib import get_close_matches
-
     by_essence = {_essence(name): name for name in known}
     nearest = get_close_matches(_essence(spelling), by_essence, n=1, cutoff=0.5)
     advice = f"Did you mean {by_essence[nearest[0]]}?" if nearest else "See leveret serve --help"
@@ -111,8 +111,6 @@ def _from_file(path: Path) -> Iterator[Given]:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    import tomllib
-
     text = _read_text(path)
     try:
         return tomllib.loads(text)

@@ -6,6 +6,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import ClassVar
 
+lazy from leveret.server.memory import available_memory
+
 KIB, MIB, GIB, TIB = (1 << bits for bits in (10, 20, 30, 40))
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -164,8 +166,6 @@ class Memory(Size):
     def parse(self, value: object) -> float:
         number, unit = _amount(value)
         if unit == "%" and 0 < number <= 100:
-            from leveret.server.resources import available_memory
-
             return max(int(available_memory() * number / 100), self._least)
         return super().parse(value)
 

@@ -5,12 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from leveret.scheduling import Scheduler
 from leveret.storage.ports import Brief
 
-T = TypeVar("T")
 _Work = tuple[Callable[[], Any], Callable[[Any], None], Callable[[Exception], None]]
 
 _QUICK_SECONDS = 0.0005
@@ -44,7 +43,7 @@ class ThreadWorkers:
         """A job that waits for another machine may take any time, so the loop never does one."""
         self._most, self._may_run_here = most, False
 
-    def submit(
+    def submit[T](
         self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
     ) -> None:
         self._unfinished += 1
@@ -79,7 +78,7 @@ class ThreadWorkers:
             self._loop.call_soon_threadsafe(self._finish, *self._run(*work))
             del work  # which may hold megabytes
 
-    def _run(
+    def _run[T](
         self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
     ) -> tuple[Callable[[Any], None], object]:
         started = time.monotonic()

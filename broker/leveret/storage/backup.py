@@ -144,7 +144,7 @@ def _parse_catalog(name: str, data: bytes) -> list[Change]:
         if document["format"] > FORMAT_VERSION:
             raise NewerFormat("the backup", document["format"], FORMAT_VERSION)
         return [Change(kind, tuple(key), value) for kind, key, value in document["entries"]]
-    except (ValueError, TypeError, KeyError):
+    except ValueError, TypeError, KeyError:
         raise BadBackup(f"its {name} cannot be read") from None
 
 

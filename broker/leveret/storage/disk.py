@@ -7,11 +7,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from leveret.storage.ports import File
-
-T = TypeVar("T")
 
 NO_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
 _SECONDS_FOR_DESCRIPTOR = 60
@@ -20,7 +17,7 @@ _OPEN_READERS = 8
 _WRITE_THROUGH = os.O_DSYNC if sys.platform == "linux" else 0
 
 
-def _patiently(opening: Callable[[], T]) -> T:
+def _patiently[T](opening: Callable[[], T]) -> T:
     """Waits for a free descriptor, since their lack says nothing against the disk."""
     deadline = time.monotonic() + _SECONDS_FOR_DESCRIPTOR
     while True:

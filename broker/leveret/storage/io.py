@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar, final
+from typing import final
 
 from leveret.scheduling import UNTIL_WOKEN, Scheduler, Steps, Task
 from leveret.storage.ports import Workers
-
-T = TypeVar("T")
 
 
 @final
@@ -24,19 +22,19 @@ class Io:
         self._running = 0
         self._on_quiet: Callable[[], None] | None = None
 
-    def run(self, job: Callable[[], T], done: Callable[[T], None]) -> None:
+    def run[T](self, job: Callable[[], T], done: Callable[[T], None]) -> None:
         if not self.stopped:
             self._running += 1
             self._workers.submit(job, partial(self._finished, done), self._failed)
 
-    def wait_for(self, job: Callable[[], T], task: Task, results: list[T]) -> Steps:
+    def wait_for[T](self, job: Callable[[], T], task: Task, results: list[T]) -> Steps:
         """For a Job: runs a blocking call and appends its result to `results`."""
         count = len(results)
         self.run(job, partial(self._collect, task, results))
         while len(results) == count:
             yield UNTIL_WOKEN
 
-    def _collect(self, task: Task, results: list[T], result: T) -> None:
+    def _collect[T](self, task: Task, results: list[T], result: T) -> None:
         results.append(result)
         self.scheduler.soon(task)
 
@@ -51,7 +49,7 @@ class Io:
         self._on_quiet = on_quiet
         self._check_quiet()
 
-    def _finished(self, done: Callable[[T], None], result: T) -> None:
+    def _finished[T](self, done: Callable[[T], None], result: T) -> None:
         self._running -= 1
         if self.stopped:
             self._check_quiet()

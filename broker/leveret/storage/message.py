@@ -21,5 +21,5 @@ class Message:
     def size(self) -> i64:
         return len(self.address) + len(self.properties) + len(self.note) + len(self.body)
 
-    def with_properties(self, properties: bytes) -> "Message":
+    def with_properties(self, properties: bytes) -> Message:
         return Message(self.address, properties, self.body, self.note)

@@ -55,7 +55,7 @@ class Tally:
         self.ready: i64 = 0
         self.ready_bytes: i64 = 0
 
-    def add(self, page: "Page", sign: i64) -> None:
+    def add(self, page: Page, sign: i64) -> None:
         self.live += sign * page.live
         self.held += sign * page.held
         self.ready += sign * page.ready

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
-from typing import Final, TypeVar, final
+from typing import Final, final
 
 from mypy_extensions import i64
 
@@ -19,7 +19,6 @@ _READ_AHEAD_BYTES: Final = 512 * 1024
 _READ_GAP: Final = 4096  # skipping less than this is dearer than reading it
 PAGE_WORK: Final = 128  # the budget that a pass over one page's slots takes
 
-T = TypeVar("T")
 # A sequence number, and the location that its slot had when a read was started.
 Wanted = list[tuple[i64, i64]]
 
@@ -48,21 +47,21 @@ class Cache:
         self._unwanted: list[tuple[Page, Pager]] = []
         self._task = Task(self._shrink)
 
-    def bodies_added(self, page: Page, pager: "Pager") -> None:
+    def bodies_added(self, page: Page, pager: Pager) -> None:
         if not page.listed_for_bodies:
             page.listed_for_bodies = True
             self._with_bodies[page] = pager
         if self.memory.used > self.max_bytes:
             self.scheduler.soon(self._task)
 
-    def slots_unpinned(self, page: Page, pager: "Pager") -> None:
+    def slots_unpinned(self, page: Page, pager: Pager) -> None:
         if not page.listed_for_slots and not page.is_tail:
             page.listed_for_slots = True
             self._with_slots[page] = pager
             if len(self._with_slots) > self.max_pages:
                 self.scheduler.soon(self._task)
 
-    def page_out_soon(self, page: Page, pager: "Pager") -> None:
+    def page_out_soon(self, page: Page, pager: Pager) -> None:
         self._unwanted.append((page, pager))
         self.scheduler.soon(self._task)
 
@@ -242,13 +241,13 @@ class Pager:
             waiters.append(waiter)
         return waiters is not None or self._io.stopped
 
-    def _read(
+    def _read[T](
         self, page: Page, waiter: Task, job: Callable[[], T], done: Callable[[T], None]
     ) -> None:
         self._reading[page] = [waiter]
         self._io.run(job, partial(self._read_finished, page, done))
 
-    def _read_finished(self, page: Page, done: Callable[[T], None], data: T) -> None:
+    def _read_finished[T](self, page: Page, done: Callable[[T], None], data: T) -> None:
         # Waiters are queued first, so that they run before the cache can shrink again.
         for waiter in self._reading.pop(page):
             self.scheduler.soon(waiter)

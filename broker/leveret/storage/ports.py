@@ -1,12 +1,10 @@
 """What storage needs from outside. Tests and other back ends supply their own."""
 
 from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
-
-T = TypeVar("T")
+from typing import Protocol
 
 
-class Brief(Generic[T]):
+class Brief[T]:
     """Marks a job that usually takes little longer than handing it to a thread and back."""
 
     def __init__(self, job: Callable[[], T]) -> None:
@@ -17,7 +15,7 @@ class Brief(Generic[T]):
 
 
 class Workers(Protocol):
-    def submit(
+    def submit[T](
         self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
     ) -> None:
         """Runs a blocking job elsewhere, then `done` or `failed` in a turn of the scheduler."""

@@ -41,7 +41,7 @@ class Store:
         layout: Layout,
         cache: Cache,
         workers: Workers,
-        on_open: Callable[["Store"], None],
+        on_open: Callable[[Store], None],
         on_failure: Callable[[Exception], None],
         on_close: Callable[[], None],
     ) -> None:

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Coroutine, Iterator
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from urllib.parse import quote
 
 import msgspec
@@ -19,8 +19,6 @@ from leveret.testing import controls, timing
 from leveret.testing.loop_thread import LoopThread
 from leveret.testing.messages import QueuedMessage
 from leveret.testing.options import settings_from
-
-T = TypeVar("T")
 
 _LONGEST_ADVANCE = 100 * 365 * 86400
 _PORT_SETTINGS = {
@@ -176,7 +174,7 @@ class EmbeddedBroker:
             raise RuntimeError("the embedded broker is not running")
         return self._broker
 
-    def _call(self, control: Callable[..., Coroutine[Any, Any, T]], *arguments: object) -> T:
+    def _call[T](self, control: Callable[..., Coroutine[Any, Any, T]], *arguments: object) -> T:
         broker = self._running()
         assert self._thread is not None
         return self._thread.run(control(broker, *arguments))

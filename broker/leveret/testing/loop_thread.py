@@ -3,9 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Coroutine
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class LoopThread:
@@ -21,7 +19,7 @@ class LoopThread:
         with asyncio.Runner(debug=False, loop_factory=lambda: self._loop) as runner:
             runner.get_loop().run_until_complete(self._closing)
 
-    def run(self, routine: Coroutine[Any, Any, T]) -> T:
+    def run[T](self, routine: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(routine, self._loop).result()
 
     def close(self) -> None:

@@ -28,7 +28,7 @@ class VhostRunner:
         layout: Callable[[], Layout],
         cache: Cache,
         workers: Workers,
-        on_change: Callable[["VhostRunner"], None],
+        on_change: Callable[[VhostRunner], None],
     ) -> None:
         self.name = name
         self.config = VhostConfig()

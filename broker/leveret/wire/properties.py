@@ -118,16 +118,16 @@ class Properties:
     def headers(self) -> Table:
         return tables.split_table(self.raw, self._headers_at, self._headers_end)
 
-    def replace(self, flag: i64, encoded: bytes) -> "Properties":
+    def replace(self, flag: i64, encoded: bytes) -> Properties:
         """A copy with one property set to its wire form, or removed if that is empty."""
         start, end = self._span(flag)
         flags: int = self.flags | flag if encoded else self.flags & ~flag
         return Properties(flags.to_bytes(2, "big") + self.raw[2:start] + encoded + self.raw[end:])
 
-    def with_headers(self, headers: Table) -> "Properties":
+    def with_headers(self, headers: Table) -> Properties:
         return self.replace(HEADERS, tables.table_field(headers)[1:])
 
-    def with_header(self, name: str, field: bytes) -> "Properties":
+    def with_header(self, name: str, field: bytes) -> Properties:
         headers = self.headers()
         headers[name] = field
         return self.with_headers(headers)

@@ -1,7 +1,7 @@
 """One page of a list, searched and sorted as the address says."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -11,8 +11,6 @@ from leveret.management.console.visits import Visit
 from leveret.management.listing import Listing, Query, select, whole
 from leveret.management.pacing import paced_map
 from leveret.wire.errors import PreconditionFailed
-
-T = TypeVar("T")
 
 _ROWS = 50
 _ROWS_IN_A_CARD = 10
@@ -29,7 +27,7 @@ class Sheet(NamedTuple):
     problem: str = ""  # with the search
 
 
-async def main_list(
+async def main_list[T](
     visit: Visit, listing: Listing[T], sort_keys: Mapping[str, Callable[[T], object]] | None = None
 ) -> Sheet:
     """By `q`, `regex`, `sort` (`-` first for descending) and `page`.

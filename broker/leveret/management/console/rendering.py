@@ -2,19 +2,18 @@
 
 import asyncio
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import jinja2  # a broker that serves only the API and probes never needs it
 
 from leveret import __version__
 from leveret.management.console import fields, links, wording
 from leveret.management.pacing import in_slices
 
-if TYPE_CHECKING:
-    from jinja2 import Environment, Template
-
 
 class Templates:
     def __init__(self) -> None:
-        self._compiled: dict[str, Template] = {}
+        self._compiled: dict[str, jinja2.Template] = {}
         self._compiling = asyncio.Lock()
 
     async def render(self, name: str, context: dict[str, Any]) -> bytes:
@@ -24,16 +23,14 @@ class Templates:
         pieces = self._compiled[name].generate(context)
         return "".join(["".join(part) async for part in in_slices(pieces)]).encode(errors="replace")
 
-    def _compile(self, name: str) -> "Template":
+    def _compile(self, name: str) -> jinja2.Template:
         for shared in self._environment.list_templates():
             if shared.startswith("parts/"):
                 self._environment.get_template(shared)
         return self._environment.get_template(f"{name}.html")
 
     @cached_property
-    def _environment(self) -> "Environment":
-        import jinja2  # a broker that serves only the API and probes never needs it
-
+    def _environment(self) -> jinja2.Environment:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__),
             autoescape=True,

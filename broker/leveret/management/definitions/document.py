@@ -4,7 +4,7 @@ import asyncio
 import codecs
 import re
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -13,8 +13,6 @@ from leveret.management import forms
 from leveret.management.forms import Object, from_json
 from leveret.management.pacing import paced_map
 from leveret.wire.errors import AmqpError, PreconditionFailed
-
-T = TypeVar("T")
 
 LARGEST = 64 << 20
 # These describe the export itself.
@@ -107,7 +105,7 @@ async def parse(data: bytes) -> Document:
     if sections.keys().isdisjoint(Document._fields):
         raise PreconditionFailed("these are not definitions: there are no queues, users or such")
 
-    async def section(name: str, form: type[T]) -> list[T]:
+    async def section[T](name: str, form: type[T]) -> list[T]:
         items = _read(name, sections.pop(name, msgspec.Raw(b"[]")), list[msgspec.Raw])
         return await paced_map(lambda i: _read(f"{name}[{i}]", items[i], form), range(len(items)))
 
@@ -140,7 +138,7 @@ def _sections_of(data: bytes) -> dict[str, msgspec.Raw]:
         raise PreconditionFailed(re.sub(r"\(byte (\d+)\)", line_of, str(error))) from None
 
 
-def _read(place: str, data: msgspec.Raw, form: type[T]) -> T:
+def _read[T](place: str, data: msgspec.Raw, form: type[T]) -> T:
     try:
         return from_json(data, form)
     except AmqpError as error:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -23,7 +22,6 @@ from leveret.queues.arguments import CLASSIC
 from leveret.storage.catalog import Change, Key
 from leveret.wire.errors import AmqpError, InternalError, NotFound, PreconditionFailed
 
-Item = TypeVar("Item", bound=Struct)
 Declaration = document.Exchange | document.Queue | document.Binding
 
 _MOST_NAMED = 1000
@@ -196,7 +194,7 @@ def _is_server_named(name: str) -> bool:
     return name.startswith("amq.gen-")
 
 
-async def _each(section: str, items: list[Item], add: Callable[[Item], None]) -> None:
+async def _each[Item: Struct](section: str, items: list[Item], add: Callable[[Item], None]) -> None:
     def located(index: int) -> None:
         try:
             add(items[index])

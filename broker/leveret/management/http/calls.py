@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import msgspec
@@ -20,7 +20,6 @@ from leveret.wire import errors
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 LARGEST_BODY = 1 << 20
 LARGEST_RELAYED_BODY = 64 << 20
@@ -61,7 +60,7 @@ class Call:
     def get(self, name: str) -> str | None:
         return self.request.match_info.get(name)
 
-    def query(self, form: type[T]) -> T:
+    def query[T](self, form: type[T]) -> T:
         return from_fields({key: value for key, value in self.request.query.items() if value}, form)
 
     def flag(self, name: str) -> bool:
@@ -71,7 +70,7 @@ class Call:
             raise errors.PreconditionFailed(f"{name} must be true or false")
         return value == "true"
 
-    async def form(self, form: type[T], largest: int = LARGEST_BODY) -> T:
+    async def form[T](self, form: type[T], largest: int = LARGEST_BODY) -> T:
         return from_json(await self.body(largest) or b"{}", form)
 
     async def body(self, largest: int) -> bytes:
@@ -194,7 +193,7 @@ async def explain_errors(
     except StorageError as error:
         logger.error("Cannot store a change: %s", error)
         return _error_response(503, str(error))
-    except (web.RequestPayloadError, ConnectionError):
+    except web.RequestPayloadError, ConnectionError:
         return _error_response(400, "the request's body is malformed or cut short")
     except web.HTTPException:
         raise

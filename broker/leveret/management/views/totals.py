@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from operator import itemgetter
+lazy import resource
 
 import psutil
 
@@ -94,7 +95,7 @@ def _own_overview(operator: Operator) -> Row:
 
 def _sum_of(node: Node, vhosts: Sequence[VirtualHost]) -> tuple[Reading, list[float]]:
     readings = list(map(reading_of, vhosts))
-    each = map(node.sampler.rates, vhosts, readings)
+    each = map(node.sampler.rates, vhosts, readings, strict=True)
     rates = [round(sum(parts), 1) for parts in zip([0.0] * (UNACKED + 1), *each, strict=True)]
     return total(readings), rates
 
@@ -118,8 +119,6 @@ def descriptors() -> tuple[int, int]:
     """How many files the process has open, and may have."""
     if sys.platform == "win32":
         return 0, 0
-    import resource
-
     return psutil.Process().num_fds(), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 

@@ -8,6 +8,7 @@ from leveret.rabbitmq import definitions
 from leveret.rabbitmq.arguments import from_json
 from leveret.rabbitmq.ctl.session import BAD_DATA, FAILED, USAGE, Session
 from leveret.rabbitmq.errors import CommandError
+lazy from leveret.access.passwords import PasswordHash
 
 
 def _password(given: str | None) -> str:
@@ -47,8 +48,6 @@ def set_user_tags(session: Session, user: str, *tags: str) -> None:
 
 
 def authenticate_user(session: Session, user: str, password: str | None = None) -> None:
-    from leveret.access.passwords import PasswordHash
-
     session.say(f'Authenticating user "{user}" ...')
     found = session.api.find("users", user)
     stored = found and PasswordHash(found["hashing_algorithm"], found["password_hash"])

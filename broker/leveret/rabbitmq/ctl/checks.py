@@ -8,6 +8,8 @@ import struct
 import time
 from typing import Any
 
+lazy import psutil
+
 from leveret.addresses import reachable
 from leveret.client.api import ApiError
 from leveret.client.errors import ClientError
@@ -89,8 +91,6 @@ def wait(session: Session, pid_file: str = "") -> None:
 
 
 def shutdown(session: Session) -> None:
-    import psutil
-
     # The kernel's word for it: the broker's own number may mean another process here.
     with session.api.endpoint.connect(session.api.timeout) as connection:
         (pid,) = struct.unpack("i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
