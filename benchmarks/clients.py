@@ -1,6 +1,7 @@
 """Operations a second through the clients that people use, which are often the limit themselves."""
 
 import asyncio
+import multiprocessing
 import os
 import subprocess
 from collections.abc import Iterator
@@ -9,7 +10,6 @@ from pathlib import Path
 import aio_pika
 import pika
 from celery import Celery
-from celery.contrib.testing.worker import start_worker
 
 from benchmarks.link import Link
 from benchmarks.shapes import Steps
@@ -105,8 +105,16 @@ def celery_calls(target: Target) -> Steps:
     def one() -> int:
         return 1
 
-    with app, start_worker(app, perform_ping_check=False, loglevel="ERROR"):
-        yield lambda: one.delay().get(timeout=30, disable_sync_subtasks=False)
+    worker = multiprocessing.get_context("fork").Process(
+        target=app.worker_main, args=(["--quiet", "worker", "--pool=solo", "--loglevel=ERROR"],)
+    )
+    worker.start()
+    try:
+        with app:
+            yield lambda: one.delay().get(timeout=30)
+    finally:
+        worker.kill()
+        worker.join()
 
 
 def _http(target: Target, also_get: bool) -> Steps:

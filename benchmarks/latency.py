@@ -1,20 +1,11 @@
 """The 99th percentile at a steady 20,000 messages a second, from `leveret bench`."""
 
-import json
-import os
-import subprocess
-import sys
-
-from benchmarks.target import Target
+from benchmarks.target import Target, bench
 
 
 def _p99(target: Target, scenario: str, seconds: float) -> float:
-    options = f"--scenario {scenario} --rate 20000 --seconds {3 * seconds} --json".split()
-    output = subprocess.check_output(
-        [sys.executable, "-m", "leveret", "bench", *options],
-        env=os.environ | {"LEVERET_BENCH_URL": target.url()},
-    )
-    return json.loads(output)["latency_ms"]["p99"]
+    result = bench(target.url(), scenario, "--rate=20000", f"--seconds={3 * seconds}")
+    return result["latency_ms"]["p99"]
 
 
 def transient(target: Target, seconds: float) -> float:

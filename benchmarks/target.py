@@ -1,6 +1,10 @@
 """A broker under measurement."""
 
+import json
+import os
 import secrets
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +15,13 @@ from leveret.client.endpoints import find_endpoint
 from leveret.client.url import parse_url
 
 PATIENCE_SECONDS = 120
+
+
+def bench(url: str, scenario: str, *options: str) -> dict:
+    """The result of `leveret bench`."""
+    command = [sys.executable, "-m", "leveret", "bench", f"--scenario={scenario}", "--json"]
+    env = os.environ | {"LEVERET_BENCH_URL": url}
+    return json.loads(subprocess.check_output([*command, *options], env=env))
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class Target:
         return self.api().get("nodes")[0]["mem_used"]
 
     @contextmanager
-    def own_vhost(self) -> Iterator["Target"]:
+    def own_vhost(self) -> Iterator[Target]:
         """The same broker, in a vhost that is deleted afterwards."""
         name = f"benchmarks-{secrets.token_hex(4)}"
         self.api().put("vhosts", name, body={})

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,13 +52,36 @@ def rabbitmq() -> Iterator[Reference]:
             raise RuntimeError(f"{URL_VARIABLE} is set, so {HTTP_URL_VARIABLE} must be too")
         yield Reference(url, http_url)
         return
-    with tempfile.TemporaryDirectory() as folder, _started(install(), Path(folder)) as reference:
+    with started(1) as (reference,):
         yield reference
 
 
 @contextmanager
-def _started(prefix: Path, folder: Path) -> Iterator[Reference]:
-    port, http_port, distribution_port, mapper_port = free_ports(4)
+def started(count: int) -> Iterator[list[Reference]]:
+    """New nodes, which form one cluster."""
+    prefix, (mapper_port,) = install(), free_ports(1)
+    names = [f"node{number}@localhost" for number in range(count)]
+    with ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        env = os.environ | {
+            "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(home),
+            "LC_ALL": "C.UTF-8",
+            "ERL_EPMD_ADDRESS": HOST,
+            "ERL_EPMD_PORT": str(mapper_port),
+        }
+        # Erlang would otherwise start its port mapper as a daemon, which outlives the run.
+        stack.enter_context(serving([prefix / "bin" / "epmd"], mapper_port, home / "epmd.log", env))
+        yield [
+            stack.enter_context(_node(prefix, home / name, env, name, names[:number]))
+            for number, name in enumerate(names)
+        ]
+
+
+@contextmanager
+def _node(prefix: Path, folder: Path, env: dict, name: str, peers: list) -> Iterator[Reference]:
+    port, http_port, distribution_port = free_ports(3)
+    folder.mkdir()
     settings, plugins = folder / "rabbitmq.conf", folder / "enabled_plugins"
     settings.write_text(
         f"listeners.tcp.1 = {HOST}:{port}\n"
@@ -67,15 +90,14 @@ def _started(prefix: Path, folder: Path) -> Iterator[Reference]:
         f"distribution.listener.interface = {HOST}\n"
         "log.console = true\n"
         "log.file = false\n"
+        + "".join(
+            f"cluster_formation.classic_config.nodes.{number} = {peer}\n"
+            for number, peer in enumerate(peers, 1)
+        )
     )
     plugins.write_text("[rabbitmq_consistent_hash_exchange, rabbitmq_management].\n")
-    env = os.environ | {
-        "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
-        "HOME": str(folder),
-        "LC_ALL": "C.UTF-8",
-        "ERL_EPMD_ADDRESS": HOST,
-        "ERL_EPMD_PORT": str(mapper_port),
-        "RABBITMQ_NODENAME": "conformance@localhost",
+    env = env | {
+        "RABBITMQ_NODENAME": name,
         "RABBITMQ_DIST_PORT": str(distribution_port),
         "RABBITMQ_CONFIG_FILE": str(settings),
         "RABBITMQ_ENABLED_PLUGINS_FILE": str(plugins),
@@ -85,11 +107,7 @@ def _started(prefix: Path, folder: Path) -> Iterator[Reference]:
         "RABBITMQ_ALLOW_INPUT": "1",
         "RABBITMQ_SERVER_START_ARGS": "-noinput",
     }
-    # Erlang would otherwise start its port mapper as a daemon, which outlives the run.
-    with (
-        serving([prefix / "bin" / "epmd"], mapper_port, folder / "epmd.log", env),
-        serving([prefix / SERVER], port, folder / "rabbitmq.log", env) as server,
-    ):
+    with serving([prefix / SERVER], port, folder / "rabbitmq.log", env) as server:
         # Plugins start before the AMQP listener does, so the HTTP API is up too.
         yield Reference(server.url, f"http://{HOST}:{http_port}")
 
