@@ -1,3 +1,4 @@
+import contextlib
 import fcntl
 import json
 import os
@@ -123,6 +124,18 @@ def test_signals_are_passed_on_and_the_command_decides_when_to_end():
         process.terminate()
 
     assert process.returncode == 7
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the threads in /proc")
+def test_a_signal_that_lands_on_a_thread_of_the_broker_is_passed_on():
+    with start_listener() as process:
+        threads = set(map(int, os.listdir(f"/proc/{process.pid}/task"))) - {process.pid}
+        os.kill(min(threads), signal.SIGTERM)
+        try:
+            assert process.wait(30) == 7
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def test_ctrl_c_reaches_the_command_once():

@@ -1,5 +1,6 @@
 """`leveret run`: a throw-away broker for the length of one command."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -21,6 +22,7 @@ app = typer.Typer()
 _NO_BROKER, _CANNOT_RUN, _NOT_FOUND = 125, 126, 127
 _RELAYED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -97,7 +99,10 @@ class _Child:
             _fail(f"cannot run {command[0]!r}: {error.strerror}", status)
         for number in self._early_signals:
             self._process.send_signal(number)
-        return self._process.wait()
+        # A signal that lands on one of the broker's threads does not end a wait on this one.
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return self._process.wait(_SECONDS_BETWEEN_LOOKS)
 
     def _relay(self, number: int, _frame: object) -> None:
         if self._process is None:
