@@ -110,7 +110,7 @@ def test_so_are_those_that_end_during_the_shortage(collector_with):
     gc.freeze()
     del knot
 
-    for _ in range(30 * 4):
+    for _ in range(30 * 10):
         assert not freed
         collector.collect()
 

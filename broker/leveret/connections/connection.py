@@ -359,8 +359,9 @@ class Connection(FrameSink):
         if client is not None:
             client.close()
             self._environment.census.close_connection(client.actor.user.name, client.vhost)
-            for queue in list(client.exclusive_queues):
-                client.vhost.remove_unused(queue)
+            queues = list(client.exclusive_queues)
+            while queues:  # each is freed as it goes, rather than all at the end
+                client.vhost.remove_unused(queues.pop())
                 if not self._scheduler.spend(16):
                     yield NEXT_TURN
         self._state, self._ticks_left = _SAID_GOODBYE, _GOODBYE_TICKS

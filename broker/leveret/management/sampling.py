@@ -137,10 +137,14 @@ class Sampler:
                 reading = reading_of(subject)
                 if any(reading) or subject in self._samples:
                     kept[subject] = self._note(subject, Sample(now, reading))
-        self._samples = kept
+        earlier, self._samples = self._samples, kept
         self._charted = {each: since for each, since in self._charted.items() if each in kept}
         self._usages.append((now, self._usage()))
         self.rounds.append(now)
+        # These are the last references to what has gone, and freeing all that takes time.
+        async for steps in in_slices(range(len(earlier))):
+            for _ in steps:
+                earlier.popitem()
 
     def _subjects(self) -> Iterator[Subject]:
         yield self.churn

@@ -66,6 +66,8 @@ class Reader:
         if self._wanted.passes(properties):
             numbered = properties.with_header(_OFFSET_HEADER, integer_field(page.first + slot))
             self._consumer.deliver(message.with_properties(numbered.raw), False, None, 0)
+        if self._stream.has_one_reader():
+            page.release_message(slot)  # far cheaper now than when the cache gets round to it
         return True
 
     def _seek(self) -> bool:
@@ -109,6 +111,9 @@ class Stream(Queue):
             self.backlog.append(message, 0, True, NEVER, False)
             self.synced.advance(self.lane.next_sequence(), True)
         return True
+
+    def has_one_reader(self) -> bool:
+        return len(self._readers) == 1
 
     def _on_synced(self) -> None:
         for reader in self._readers.values():

@@ -2,7 +2,8 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64, mypyc_attr
+from librt.strings import BytesWriter, write_i32_be
+from mypy_extensions import i32, i64, mypyc_attr, u8
 
 from leveret.wire import tables
 from leveret.wire.errors import FrameError, PreconditionFailed
@@ -128,9 +129,22 @@ class Properties:
         return self.replace(HEADERS, tables.table_field(headers)[1:])
 
     def with_header(self, name: str, field: bytes) -> Properties:
-        headers = self.headers()
-        headers[name] = field
-        return self.with_headers(headers)
+        encoded = tables.encode_name(name)
+        if self.header(encoded) is not None:
+            return self.with_headers(self.headers() | {name: field})
+        # Every delivery from a stream gets one, so a new header is spliced in.
+        raw, out = self.raw, BytesWriter()
+        start, end = self._span(HEADERS)
+        entries = raw[self._headers_at : self._headers_end]
+        out.append(u8((self.flags | HEADERS) >> 8))
+        out.write(raw[1:start])
+        write_i32_be(out, i32(len(entries) + 1 + len(encoded) + len(field)))
+        out.write(entries)
+        out.append(u8(len(encoded)))
+        out.write(encoded)
+        out.write(field)
+        out.write(raw[end:])
+        return Properties(out.getvalue())
 
     def _span(self, wanted: i64) -> tuple[i64, i64]:
         """Where a property is, or would go."""
