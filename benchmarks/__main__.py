@@ -11,11 +11,12 @@ import time
 from collections.abc import Callable
 from contextlib import contextmanager
 
-from benchmarks import clients, isolation, latency, scale, shapes
+from benchmarks import clients, isolation, latency, scale, scenarios, shapes, table
 from benchmarks.target import Target
 
 SUITES = {
     "scale": scale.CASES,
+    "scenarios": scenarios.NAMES,
     "shapes": shapes.CASES,
     "clients": clients.CASES,
     "latency": latency.CASES,
@@ -33,8 +34,7 @@ def rate(case: Callable, target: Target, seconds: float) -> float:
 
 
 def compare(cases: list, targets: list[Target], seconds: float, is_latency: bool) -> None:
-    print(f"| {'p99, ms' if is_latency else 'A second'} | Leveret | RabbitMQ | Leveret's lead |")
-    print("|---|--:|--:|--:|")
+    table.head("p99, ms" if is_latency else "A second")
     for case in cases:
         figures = []
         for target in targets:
@@ -42,14 +42,15 @@ def compare(cases: list, targets: list[Target], seconds: float, is_latency: bool
                 break
             with target.own_vhost() as own:
                 figures.append(case(own, seconds) if is_latency else rate(case, own, seconds))
-        cells = [f"{figure:,.{2 if is_latency else 0}f}" for figure in figures]
-        if len(figures) == 2:
-            cells.append(f"{(figures[0] / figures[1]) ** (-1 if is_latency else 1):.1f}x")
-        print(f"| {case.__doc__} | {' | '.join([*cells, '', '', ''][:3])} |", flush=True)
+        table.row(case.__doc__, figures, is_latency)
+
+
+def name_of(case: Callable | str) -> str:
+    return case if isinstance(case, str) else case.__name__
 
 
 def main() -> None:
-    known = [*SUITES, *sorted({case.__name__ for cases in SUITES.values() for case in cases})]
+    known = [*SUITES, *sorted({name_of(case) for cases in SUITES.values() for case in cases})]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--leveret", nargs="+", metavar="URL", required=True)
     parser.add_argument("--rabbitmq", nargs="+", metavar="URL", help="not for scale or isolation")
@@ -65,12 +66,14 @@ def main() -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     for suite, all_cases in SUITES.items():
-        cases = [case for case in all_cases if {suite, case.__name__} & set(options.only)]
+        cases = [case for case in all_cases if {suite, name_of(case)} & set(options.only)]
         if not cases:
             continue
         print(f"\n## {suite.title()}\n")
         if suite == "scale":
             scale.run(cases, targets[0])
+        elif suite == "scenarios":
+            scenarios.run(cases, targets, options.seconds)
         elif suite == "isolation":
             isolation.run(cases, targets[0])
         else:

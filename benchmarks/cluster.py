@@ -4,7 +4,6 @@ Two nodes share a PostgreSQL primary that has one synchronous standby. Three Rab
 beside them. Installing PostgreSQL and RabbitMQ needs micromamba.
 """
 
-import statistics
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,13 +12,14 @@ from pathlib import Path
 
 from pamqp.commands import Basic
 
+from benchmarks import table
 from benchmarks.link import PERSISTENT, Link
-from benchmarks.target import PATIENCE_SECONDS, Target, bench
+from benchmarks.scenarios import median_rates
+from benchmarks.target import PATIENCE_SECONDS, Target
 from conformance import reference
 from tests.support.cluster import Cluster
 from tests.support.postgres import Postgres
 
-ROUNDS = 3
 BACKLOGS = [(100_000, 1024), (3_000_000, 16), (3_000_000, 512)]  # messages, and bytes in each
 
 
@@ -44,14 +44,10 @@ def throughput() -> None:
         if len(watcher.api().get("nodes")) != len(rabbits):
             raise RuntimeError("RabbitMQ's nodes did not form a cluster")
         urls = [cluster.owner().url, cluster.other().url, watcher.amqp]
-        rounds = [
-            [bench(url, "quorum", "--seconds=5")["rate"] for url in urls] for _ in range(ROUNDS)
-        ]
-    owner, other, theirs = map(statistics.median, zip(*rounds, strict=True))
-    print("| Confirmed 1 KB tasks a second | Leveret | RabbitMQ | Leveret's lead |")
-    print("|---|--:|--:|--:|")
-    for name, rate in (("Through the owner", owner), ("Through another node", other)):
-        print(f"| {name} | {rate:,.0f} | {theirs:,.0f} | {rate / theirs:.1f}x |", flush=True)
+        owner, other, theirs = median_rates("quorum", urls, seconds=5)
+    table.head("Confirmed 1 KB tasks a second")
+    table.row("Through the owner", [owner, theirs])
+    table.row("Through another node", [other, theirs])
 
 
 def takeover(count: int, size: int) -> float:

@@ -21,7 +21,10 @@ def bench(url: str, scenario: str, *options: str) -> dict:
     """The result of `leveret bench`."""
     command = [sys.executable, "-m", "leveret", "bench", f"--scenario={scenario}", "--json"]
     env = os.environ | {"LEVERET_BENCH_URL": url}
-    return json.loads(subprocess.check_output([*command, *options], env=env))
+    done = subprocess.run([*command, *options], env=env, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{scenario} failed: {done.stdout}")
+    return json.loads(done.stdout)
 
 
 @dataclass(frozen=True)
