@@ -8,13 +8,23 @@ from typing import cast
 from leveret.connections.connection import Connection
 from leveret.connections.endpoints import Endpoints
 from leveret.management.node import Node
+from leveret.scheduling import Task
 from leveret.server.tls import Certificates
 
 _TRANSPORT_BUFFER = 256 * 1024
+_CLOSING_WORK = 64
 
 
 class AmqpProtocol(asyncio.Protocol):
-    __slots__ = ("_certificates", "_connection", "_node", "_on_ended", "_on_made", "_on_read")
+    __slots__ = (
+        "_certificates",
+        "_connection",
+        "_node",
+        "_on_ended",
+        "_on_made",
+        "_on_read",
+        "_transport",
+    )
 
     def __init__(
         self,
@@ -50,6 +60,7 @@ class AmqpProtocol(asyncio.Protocol):
         return self._connection
 
     def _begin(self, transport: asyncio.Transport, endpoints: Endpoints) -> None:
+        self._transport = transport
         transport.set_write_buffer_limits(_TRANSPORT_BUFFER)
         self._connection = Connection(self._node.environment, transport, endpoints, self._forget)
         self._node.connections[self._connection] = None
@@ -68,6 +79,21 @@ class AmqpProtocol(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._node.scheduler.turn(partial(self._connection.output.set_congested, False))
+
+    def eof_received(self) -> bool:
+        """Closing a socket is dear, so when thousands of clients leave at once they take turns."""
+        if self._transport.get_extra_info("sslcontext") is not None:
+            return False  # TLS closes it whatever the answer
+        self._node.scheduler.turn(self._close_later)
+        return True
+
+    def _close_later(self) -> None:
+        self._connection.output.stop_deliveries()
+        self._node.scheduler.later(Task(self._close))
+
+    def _close(self) -> None:
+        self._node.scheduler.spend(_CLOSING_WORK)
+        self._transport.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._node.scheduler.turn(self._connection.on_socket_closed)
