@@ -14,7 +14,7 @@ COMPILED_PACKAGES += ("client", "bench")  # the load generator has to keep up wi
 # No message passes through these, and compiling takes time.
 INTERPRETED = {
     "wire": {"errors", "special_methods"},
-    "storage": {"catalog", "data_folder", "disk", "errors", "ports", "segments"}
+    "storage": {"catalog", "data_folder", "disk", "errors", "page_cache", "ports", "segments"}
     | {"backup", "checking", "repair", "salvage", "scan", "stopped_folder"},
     "queues": {"stream_offset"},
     "vhost": {"explaining", "lifecycle", "moving", "restore"},

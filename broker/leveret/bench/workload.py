@@ -132,6 +132,9 @@ SCENARIOS = {
         ack_every=500,
         replay=True,
     ),
+    "backlog": _acked(
+        10, seconds=0, messages=100_000, persistent=True, confirms=1000, queues=100, replay=True
+    ),
     "delayed": Workload(
         seconds=0, messages=1_000_000, size=256, spread=100, persistent=True, confirms=1000
     ),

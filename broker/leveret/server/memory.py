@@ -1,9 +1,9 @@
 """How much memory the process may have, and giving back what it has freed."""
 
 import contextlib
+import ctypes
 import sys
 from pathlib import Path
-lazy import ctypes
 
 lazy import psutil
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from leveret.storage import page_cache
 from leveret.storage.ports import File
 
 NO_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
@@ -93,6 +94,23 @@ def _create_private(extra_flags: int, path: str, flags: int) -> int:
     return _patiently(partial(os.open, path, flags | extra_flags | os.O_CREAT, 0o600))
 
 
+def _read_piece(path: str, offset: int, size: int) -> bytes:
+    if sys.platform == "win32":
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return file.read(size)
+    # A backlog spread over many queues takes a read for each message. A file object would make
+    # three times the system calls, and hand over the interpreter lock for each.
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        data = b""
+        while size and (piece := os.pread(descriptor, size, offset + len(data))):
+            data, size = data + piece, size - len(piece)
+        return data
+    finally:
+        os.close(descriptor)
+
+
 class DiskFolder:
     def __init__(self, path: Path, synced: bool = True) -> None:
         self.path = path
@@ -111,22 +129,15 @@ class DiskFolder:
 
     def read(self, name: str, offset: int, size: int) -> bytes:
         try:
-            with _patiently(lambda: (self.path / name).open("rb")) as file:
-                file.seek(offset)
-                return file.read(size)
+            return _patiently(partial(_read_piece, f"{self.path}/{name}", offset, size))
         except FileNotFoundError:
             return b""
 
     def read_cached(self, name: str, offset: int, size: int) -> bytes | None:
-        # A Python built against an old C library, as conda's are, lacks the flag.
-        if sys.platform != "linux" or not hasattr(os, "RWF_NOWAIT"):
-            return None
-        buffer = bytearray(size)
         try:
-            complete = os.preadv(self._reader(name), [buffer], offset, os.RWF_NOWAIT) == size
-        except OSError:  # not in the page cache, or a file system that cannot tell
+            return page_cache.read_cached(self._reader(name), offset, size)
+        except OSError:  # the file would not open; a worker tries again, and reports it
             return None
-        return bytes(buffer) if complete else None
 
     def _reader(self, name: str) -> int:
         if name not in self._readers:
