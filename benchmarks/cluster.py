@@ -19,6 +19,7 @@ from benchmarks.target import PATIENCE_SECONDS, Target
 from conformance import reference
 from tests.support.cluster import Cluster
 from tests.support.postgres import Postgres
+from tests.support.process import BrokerProcess
 
 BACKLOGS = [(100_000, 1024), (3_000_000, 16), (3_000_000, 512)]  # messages, and bytes in each
 
@@ -50,18 +51,22 @@ def throughput() -> None:
     table.row("Through another node", [other, theirs])
 
 
+def _link_to(node: BrokerProcess) -> Link:
+    return Link(Target(node.url, node.http_url, vhost="%2F"))
+
+
 def takeover(count: int, size: int) -> float:
     """Seconds from the owner's death until a new connection has the first message."""
     with two_nodes() as cluster:
         owner, other = cluster.owner(), cluster.other()
-        with Link(Target(owner.url, owner.http_url)) as link:
+        with _link_to(owner) as link:
             link.declare("q")
             link.fill("q", count, size, PERSISTENT)
             link.declare("synced")  # its reply follows a commit of all that came before
         killed = time.perf_counter()
         owner.kill()
         while True:
-            with suppress(ConnectionError), Link(Target(other.url, other.http_url)) as link:
+            with suppress(ConnectionError), _link_to(other) as link:
                 left = link.call(Basic.Get, queue="q").message_count
                 seconds = time.perf_counter() - killed
                 if left != count - 1:

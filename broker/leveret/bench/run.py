@@ -93,6 +93,10 @@ class Run:
         await self._wait_until(lambda: self._all_confirmed() and not self._missing())
         for consumer in self._consumers:
             consumer.ack()
+        # RabbitMQ may be holding acks back for a quorum queue, and a close alone would drop them.
+        await asyncio.gather(
+            *(connection.call(Basic.Cancel, consumer_tag=_NAME) for connection, _ in subscriptions)
+        )
         end: int = max(tally.last_delivery_at, tally.last_confirm_at)
         return max(end - start, 1) / 1e9
 
@@ -134,6 +138,7 @@ class Run:
         await connection.call(
             Basic.Consume,
             queue=queue,
+            consumer_tag=_NAME,
             no_ack=not self._workload.ack_every,
             arguments=text_table(**{"x-stream-offset": "first"}) if stream else {},
         )

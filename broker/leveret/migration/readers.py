@@ -36,11 +36,18 @@ class Reader:
         self._queue = queue
         self._count = count
         self._stop = stop
+        self._acked_through = 0
 
     def ack(self, deliveries: list[Delivery]) -> None:
-        for delivery in deliveries:
-            self._connection.outbox.ack(delivery.tag, False)
-        self._connection.outbox.flush()
+        """In one frame if it can: RabbitMQ holds a flood of acks back, and a close drops them."""
+        outbox = self._connection.outbox
+        if deliveries and deliveries[-1].tag == self._acked_through + len(deliveries):
+            self._acked_through = deliveries[-1].tag
+            outbox.ack(self._acked_through, True)
+        else:
+            for delivery in deliveries:
+                outbox.ack(delivery.tag, False)
+        outbox.flush()
 
     async def consume(self, wanted: int) -> Batches:
         """Ends with nothing in hand: giving a message back counts against its delivery limit."""
