@@ -1,5 +1,8 @@
 """Fixtures for pytest. Every run loads this module, so it imports the server only on demand."""
 
+# pytest 8.3 evaluates a fixture's annotations, which name a class that is not yet imported.
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
