@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 from collections.abc import Iterator
+from ipaddress import ip_address
 from pathlib import Path
 
 from leveret import admin_socket
@@ -83,12 +84,20 @@ def _open_listeners(host: str | None, port: int, option: str) -> list[socket.soc
                     raise ListenError(_explain(error, address, port, option)) from None
             # Connections inherit it. asyncio's own loop would not set it on these sockets.
             listeners[-1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if sys.platform == "linux" and ip_address(address).is_loopback:
+                _stop_pacing(listeners[-1])
             port = listeners[0].getsockname()[1]
     except ListenError:
         for listener in listeners:
             listener.close()
         raise
     return listeners
+
+
+def _stop_pacing(listener: socket.socket) -> None:
+    """Loopback is never congested. Where BBR is the default, its timers halve the throughput."""
+    with contextlib.suppress(OSError):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
 
 
 def _addresses(host: str | None) -> list[tuple[socket.AddressFamily, str]]:
