@@ -16,6 +16,7 @@ from leveret.server.descriptors import Descriptors
 logger = logging.getLogger(__name__)
 
 _ACCEPTS_PER_ROUND = 32  # so that a storm of new clients does not hold up those already here
+_TLS_HELLOS_PER_ROUND = 8  # answering one takes a millisecond
 _PAUSE_SECONDS = 0.1
 
 
@@ -31,6 +32,7 @@ class Acceptor:
         self._descriptors = descriptors
         self._handshake_timeout = handshake_timeout
         self._services: dict[socket.socket, Service] = {}
+        self._tls_turns = asyncio.Semaphore(_TLS_HELLOS_PER_ROUND)
         self._arriving: set[asyncio.Task[None]] = set()
 
     def serve(self, listener: socket.socket, service: Service) -> None:
@@ -63,20 +65,34 @@ class Acceptor:
 
     async def _welcome(self, client: socket.socket, service: Service) -> None:
         try:
+            seconds_left = await self._wait_for_tls_turn(client) if service.tls else None
             if service.prepare is not None:
                 await service.prepare()
+        except TimeoutError:
+            client.close()
+            return
         except BaseException:
             client.close()
             raise
         try:
             await self._loop.connect_accepted_socket(
-                service.make_protocol,
-                client,
-                ssl=service.tls,
-                ssl_handshake_timeout=self._handshake_timeout if service.tls else None,
+                service.make_protocol, client, ssl=service.tls, ssl_handshake_timeout=seconds_left
             )
         except OSError as error:
             logger.debug("A connection ended before its TLS handshake did: %r", error)
+
+    async def _wait_for_tls_turn(self, client: socket.socket) -> float:
+        """Once it has said hello. Returns the seconds that it has left for the handshake."""
+        has_spoken, started = asyncio.Event(), self._loop.time()
+        self._loop.add_reader(client.fileno(), has_spoken.set)
+        try:
+            await asyncio.wait_for(has_spoken.wait(), self._handshake_timeout)
+        finally:
+            self._loop.remove_reader(client.fileno())
+        seconds_left = started + self._handshake_timeout - self._loop.time()
+        async with self._tls_turns:
+            await asyncio.sleep(0)
+        return max(seconds_left, _PAUSE_SECONDS)
 
     async def close(self) -> None:
         """The listeners stay open."""
