@@ -11,11 +11,12 @@ import gc
 import time
 from collections.abc import Callable
 
-_YOUNG_OBJECTS = 5000
+_YOUNG_OBJECTS = 2000
 _PERIOD_SECONDS = 0.1
+_LOOKS_PER_BUSY_PERIOD = 5
 _PERIODS_PER_FULL_COLLECTION = 100
 _BUSY_SECONDS = 0.001
-_SLOW_SECONDS = 0.005
+_SLOW_SECONDS = 0.003
 _SECONDS_BETWEEN_THAWS = 3600
 _SECONDS_BETWEEN_URGENT_THAWS = 30
 _OLDEST = 2
@@ -38,8 +39,16 @@ class Collector:
         gc.set_threshold(_YOUNG_OBJECTS, 0, 0)
         gc.callbacks.append(self.observe)
         while True:
-            await asyncio.sleep(_PERIOD_SECONDS)
+            await self._pass_period()
             self.collect()
+
+    async def _pass_period(self) -> None:
+        if self._last_pause <= _BUSY_SECONDS:
+            await asyncio.sleep(_PERIOD_SECONDS)
+            return
+        for _ in range(_LOOKS_PER_BUSY_PERIOD):
+            await asyncio.sleep(_PERIOD_SECONDS / _LOOKS_PER_BUSY_PERIOD)
+            gc.collect()
 
     def collect(self) -> None:
         """Python waits for a net gain in objects, and so lets a turnover of them pile up."""
