@@ -48,7 +48,7 @@ def extensions() -> list:
         return []
     from mypyc.build import mypycify
 
-    modules = [SOURCE / "scheduling.py"] + [
+    modules = [SOURCE / "scheduling.py", SOURCE / "body.py"] + [
         path
         for package in COMPILED_PACKAGES
         for path in sorted((SOURCE / package).glob("*.py"))

@@ -19,9 +19,12 @@ def any_cache(request):
 @pytest.fixture
 def rig(request):
     """A test that uses `any_cache` runs twice, the second time with its backlogs on disk."""
-    return Rig(
+    rig = Rig(
         request.getfixturevalue("any_cache") if "any_cache" in request.fixturenames else ROOMY
     )
+    yield rig
+    if rig.vhost is not None:
+        rig.check_totals()
 
 
 @pytest.fixture

@@ -185,6 +185,7 @@ class QueueAgainstModel(RuleBasedStateMachine):
         dead = [(m.body, m.headers["x-last-death-reason"]) for m in self.peer.take_all("dead")]
         assert sorted(dead) == sorted(self.model.dead)
         self.model.dead.clear()
+        self.rig.check_totals()
 
 
 TestQueueAgainstModel = QueueAgainstModel.TestCase

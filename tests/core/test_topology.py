@@ -109,7 +109,7 @@ def test_a_connection_leaves_nothing_behind(rig):
     peer.drop()
 
     vhost = rig.vhost
-    assert (vhost.queues, vhost.inbound, vhost.by_name.by_name) == ({}, {}, {})
+    assert (vhost.queues, vhost.unlisted_queues) == ({}, {})
     assert "x" not in vhost.exchanges
     assert vhost.store.contents.backlogs == {}
     assert vhost.store.contents.pager.cache.memory.used == 0

@@ -29,7 +29,8 @@ def deleting(rig, peer, deletion):
 
 
 def bindings(rig):
-    return sum(map(len, rig.vhost.inbound.values()))
+    sources = rig.vhost.exchanges | rig.vhost._removed_exchanges
+    return sum(len(each.bindings) for each in sources.values())
 
 
 @DELETIONS
@@ -196,3 +197,36 @@ def test_keys_that_are_slow_to_match_are_read_in_slices(rig, peer):
 
     rig.settle()
     assert peer.count("q") == len(keys)
+
+
+@pytest.fixture
+def stopping(rig, peer):
+    """Its vhost has begun to stop, with messages that expire from the last queue into the first."""
+    names = [f"q{number}" for number in range(3000)]
+    peer.put(*(method_frame(Queue.Declare(0, name, durable=True, nowait=True)) for name in names))
+    onward = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "q0"}
+    peer.bind(peer.queue("last", onward | {"x-message-ttl": 10}, holding="ab"), "amq.fanout")
+    peer.drop()
+    vhost = rig.vhost
+    rig.scheduler.turn(rig.runner.stop)
+    return vhost
+
+
+def test_a_vhost_stops_and_is_freed_in_slices(rig, stopping):
+    assert 0 < sum(queue.exits.sweep.stopped for queue in stopping.queues.values()) < 3000
+
+    left = {len(stopping.queues)}
+    while rig.workers.step() or not rig.scheduler.is_idle():
+        rig.scheduler.tick()
+        left.add(len(stopping.queues))
+
+    assert (min(left), len(left) > 3, rig.runner.store) == (0, True, None)
+
+
+@pytest.mark.usefixtures("stopping")
+def test_what_expires_while_a_vhost_stops_is_not_lost(rig):
+    rig.now += 10
+    rig.scheduler.tick()
+    rig.settle()
+
+    assert rig.crash().drain("q0") == ["a", "b"]

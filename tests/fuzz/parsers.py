@@ -154,7 +154,7 @@ def _rig_holding(files):
 
 
 def _rig_with_batch(content):
-    return _rig_holding({_JOURNAL: batches.pack_batch(LOG_ID, 0, 0, 0, 0, [content])})
+    return _rig_holding({_JOURNAL: batches.pack_batch(LOG_ID, 0, 0, 0, content)})
 
 
 def recover_from(content):

@@ -85,8 +85,7 @@ def test_many_large_messages_at_once_take_turns_and_all_arrive(broker, wire_to):
         wire.socket.sendall(body)
         return wire.expect_confirms(1)
 
-    # The limit is where publishers start to wait, so the peak may pass it by a message or two.
-    with growing_less_than(100 * MIB, broker), ThreadPoolExecutor(len(wires)) as threads:
+    with growing_less_than(80 * MIB, broker), ThreadPoolExecutor(len(wires)) as threads:
         assert list(threads.map(publish, wires)) == [[Basic.Ack]] * len(wires)
 
 

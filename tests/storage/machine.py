@@ -2,6 +2,7 @@
 
 from leveret.queues.consumer import Consumer
 from leveret.routing.exchange import ExchangeSpec
+from leveret.routing.router import Journey
 from leveret.scheduling import Job, Scheduler
 from leveret.storage.message import Message
 from leveret.storage.pager import Cache
@@ -74,9 +75,9 @@ class Machine:
         with_properties = with_properties or properties()
         vhost = self.vhost
         message = Message(make_address(exchange.encode(), key.encode()), with_properties.raw, body)
-        queues = vhost.router.route(
-            vhost.exchange(exchange), key.encode(), with_properties, message
-        )
+        queues = Journey(
+            vhost.router, vhost.exchange(exchange), [key.encode()], with_properties, message
+        ).finish()
         publishing.enqueue(vhost, queues, message, with_properties, False)
         return message
 

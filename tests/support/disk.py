@@ -60,8 +60,8 @@ class SimulatedFile:
     def size(self):
         return len(self._inode.cached)
 
-    def write(self, offset, data):
-        disk, inode = self._disk, self._inode
+    def write(self, offset, *chunks):
+        disk, inode, data = self._disk, self._inode, b"".join(chunks)
         disk.operate()
         fits = data
         if disk.capacity is not None:

@@ -117,6 +117,14 @@ class Rig:
     def set_alarms(self, memory=False, disk=False, **others):
         self.act(lambda: self.environment.alarms.set(memory=memory, disk=disk, **others))
 
+    def check_totals(self):
+        """The vhost keeps them as it goes, and they must agree with its queues."""
+        vhost, queues = self.vhost, self.vhost.queues.values()
+        assert vhost.depths.ready == sum(queue.tally.ready for queue in queues)
+        assert vhost.depths.held == sum(queue.tally.held for queue in queues)
+        consumers = sum(len(queue.consumers) for queue in queues)
+        assert vhost.consumer_count == consumers + len(vhost.unlisted_queues)
+
     def stop(self):
         self.vhost.stopping = True
         for peer in self.peers:

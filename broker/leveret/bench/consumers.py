@@ -8,7 +8,8 @@ from librt.strings import read_i64_be
 from mypy_extensions import i64
 
 from leveret.bench.tally import Seen, Tally
-from leveret.bench.workload import Workload
+from leveret.bench.workload import STAMP_SIZE, Workload
+from leveret.body import Body, joined, size_of, start_of
 from leveret.client.inbox import Arrival, Listener
 from leveret.client.outbox import NO_PROPERTIES, Outbox
 from leveret.wire.messages import make_address
@@ -36,12 +37,13 @@ class Checker:
         self._keeps_order = workload.keeps_order
         self._latest = [-1] * workload.producers
 
-    def check(self, body: bytes) -> None:
+    def check(self, body: Body) -> None:
         tally = self._tally
-        if len(body) != self._size or not body.endswith(self._filler):
+        if size_of(body) != self._size or not _ends_with(body, self._filler):
             tally.faults["damaged"] += 1
             return
-        identity = read_i64_be(body, 0)
+        stamp = body if isinstance(body, bytes) else start_of(body, STAMP_SIZE)
+        identity = read_i64_be(stamp, 0)
         serial, producer = identity >> PRODUCER_BITS, identity & ((1 << PRODUCER_BITS) - 1)
         if not 0 <= serial < tally.published or producer >= len(self._latest):
             tally.faults["damaged"] += 1
@@ -53,7 +55,7 @@ class Checker:
             if self._keeps_order and serial < self._latest[producer]:
                 tally.faults["out of order"] += 1
             self._latest[producer] = serial
-            self._count(self.now - read_i64_be(body, 8))
+            self._count(self.now - read_i64_be(stamp, 8))
 
     def _count(self, latency: i64) -> None:
         tally = self._tally
@@ -62,6 +64,17 @@ class Checker:
         tally.latency.record(latency if latency > 0 else 0)
         tally.delivered += 1
         tally.last_delivery_at = self.now
+
+
+def _ends_with(body: Body, ending: bytes) -> bool:
+    if isinstance(body, bytes):
+        return body.endswith(ending)
+    at = len(ending) - body.size  # where the part would start in the ending
+    for part in body.parts:
+        if not ending.startswith(part[max(-at, 0) :], max(at, 0)):
+            return False
+        at += len(part)
+    return True
 
 
 @final
@@ -108,4 +121,4 @@ class Consumer(Listener):
         if properties != self._request_properties:
             self._request_properties = properties
             self._reply_address = make_address(b"", Properties(properties).text(REPLY_TO))
-        self._outbox.publish(self._reply_address, NO_PROPERTIES, request.body, False)
+        self._outbox.publish(self._reply_address, NO_PROPERTIES, joined(request.body), False)

@@ -6,8 +6,10 @@ from typing import Final, final
 from librt.strings import read_i64_be
 from mypy_extensions import i64, mypyc_attr
 
+from leveret.body import Body
 from leveret.wire import frames, messages
-from leveret.wire.errors import FrameError, UnexpectedFrame
+from leveret.wire.assembly import Assembly
+from leveret.wire.errors import FrameError
 
 _COMMIT_OK: Final = 90 << 16 | 21
 _LARGEST_FRAME: Final = 128 << 20  # a content header cannot be split, so it may exceed frame_max
@@ -19,7 +21,7 @@ class Arrival:
 
     def __init__(self) -> None:
         self.tag: i64 = 0
-        self.body = b""
+        self.body: Body = b""
         self.address_in = b""
         self.address_start: i64 = 0
         self.address_end: i64 = 0
@@ -63,8 +65,7 @@ class Inbox(frames.FrameSink):
         self._reader = frames.FrameReader(_LARGEST_FRAME)
         self._message = Arrival()
         self._returned = False
-        self._missing: i64 = 0
-        self._pieces: list[memoryview] = []
+        self._assembly = Assembly()
 
     def feed(self, data: bytes) -> None:
         self.listener.before_batch()
@@ -112,29 +113,23 @@ class Inbox(frames.FrameSink):
         message.address_end = end
 
     def _on_header(self, data: bytes, start: i64, end: i64) -> None:
-        self._missing = messages.read_body_size(data, start, end)
+        size = messages.read_body_size(data, start, end)
+        self._assembly.begin(size)
         message = self._message
         message.properties_in = data
         message.properties_start = start + messages.PROPERTIES_OFFSET
         message.properties_end = end
-        if not self._missing:
+        if not size:
             self._complete(b"")
 
     def _on_body(self, data: bytes, start: i64, end: i64) -> None:
         if start == end:
             return
-        self._missing -= end - start
-        if self._missing < 0:
-            raise UnexpectedFrame("content body is longer than its header said")
-        if not self._missing and not self._pieces:
-            self._complete(data[start:end])
-            return
-        self._pieces.append(memoryview(data)[start:end])
-        if not self._missing:
-            body, self._pieces = b"".join(self._pieces), []
+        body = self._assembly.add(data, start, end)
+        if body is not None:
             self._complete(body)
 
-    def _complete(self, body: bytes) -> None:
+    def _complete(self, body: Body) -> None:
         self._message.body = body
         if self._returned:
             self.listener.on_return(self._message)

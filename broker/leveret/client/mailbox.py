@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mypy_extensions import i64
 
+from leveret.body import joined
 from leveret.client.confirms import Confirms
 from leveret.client.connection import Connection
 from leveret.client.inbox import Arrival, Listener
@@ -50,7 +51,7 @@ class Mailbox(Listener):
             await self._connection.changed.wait()
 
     def on_delivery(self, message: Arrival) -> None:
-        body = message.body
+        body = joined(message.body)
         self._deliveries.append(
             Delivery(message.tag, message.address(), message.properties(), body)
         )

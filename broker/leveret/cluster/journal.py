@@ -13,6 +13,7 @@ from leveret.storage.batches import HEADER_SIZE
 from leveret.storage.contents import Layout
 from leveret.storage.disk import DiskFolder, make_folder
 from leveret.storage.errors import StorageError
+from leveret.storage.ports import Chunk
 from leveret.storage.recovery import discard_checkpoint
 from leveret.storage.scan import Scan
 from leveret.storage.segments import SegmentFiles
@@ -61,7 +62,8 @@ class SharedSegments(SegmentFiles):
             self._take_over()
         return super().sizes()
 
-    def append(self, segment: int, offset: int, data: bytes, *, last: bool) -> None:
+    def append(self, segment: int, offset: int, *chunks: Chunk, last: bool) -> None:
+        data = b"".join(chunks)
         if not self._is_replayed:  # recovery ends by writing the newest batch that it found again
             self._is_replayed = segment + offset + len(data) == self._head
             self._require_replay()

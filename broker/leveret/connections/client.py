@@ -41,7 +41,7 @@ class Client:
         self.vhost = actor.vhost
         self.journal = actor.vhost.store.journal
         self.fail = fail  # closes the connection, given the error and the method it was in
-        self.exclusive_queues: Owner = {}
+        self.exclusive_queues: Owner = set()
         actor.owner = self.exclusive_queues
         self.connected_at: i64 = environment.scheduler.now - environment.scheduler.skipped
         self.held_bytes: i64 = 0  # of frames that wait on its channels

@@ -6,6 +6,7 @@ from librt.strings import BytesWriter
 from mypy_extensions import i64
 from pamqp.base import Frame
 
+from leveret.body import parts_of
 from leveret.connections.environment import Environment, Transport
 from leveret.connections.waiting_line import WaitingLine
 from leveret.scheduling import Task
@@ -55,23 +56,30 @@ class Output:
 
     def send_content(self, channel: i64, message: Message) -> None:
         """Follows a method frame."""
-        body = message.body
-        size: i64 = len(body)
+        body, size = message.body, message.body_size
         write_content_header(self._buffer, channel, size, message.properties)
-        if size > self.max_payload or size > _COPY_LIMIT:
-            self._refer_to(channel, body)
+        if not isinstance(body, bytes) or size > self.max_payload or size > _COPY_LIMIT:
+            self._refer_to(channel, parts_of(body), size)
         elif size:
             frames.write_frame(self._buffer, frames.BODY, channel, body)
 
-    def _refer_to(self, channel: i64, body: bytes) -> None:
-        view, buffer = memoryview(body), self._buffer
-        for start in range(0, len(body), int(self.max_payload)):
-            piece = view[start : start + self.max_payload]
-            frames.begin_frame(buffer, frames.BODY, channel, len(piece))
-            self._chunks += [buffer.getvalue(), piece]
-            self._unread += len(buffer) + len(piece)
-            buffer.truncate(0)
-            buffer.append(frames.FRAME_END)
+    def _refer_to(self, channel: i64, parts: list[memoryview], size: i64) -> None:
+        """Fills each frame, wherever the parts happen to end."""
+        buffer = self._buffer
+        room: i64 = 0  # in the current frame
+        for part in parts:
+            while part:
+                if not room:
+                    room = min(size, self.max_payload)
+                    size -= room
+                    frames.begin_frame(buffer, frames.BODY, channel, room)
+                    self._chunks.append(buffer.getvalue())
+                    self._unread += len(buffer) + room
+                    buffer.truncate(0)
+                    buffer.append(frames.FRAME_END)
+                piece, part = part[:room], part[room:]
+                self._chunks.append(piece)
+                room -= len(piece)
 
     def mark_delivery(self) -> None:
         """What has been written so far does not count towards swamping."""

@@ -5,6 +5,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from leveret.body import Body
 from leveret.connections.claims import Claim
 from leveret.connections.client import Client
 from leveret.connections.confirms import Confirms
@@ -19,11 +20,11 @@ from leveret.vhost import publishing
 from leveret.vhost.publishing import QUEUES_PER_TURN, Spread
 from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire import frames, messages
-from leveret.wire.errors import NotImplementedHere, PreconditionFailed, UnexpectedFrame
+from leveret.wire.assembly import Assembly
+from leveret.wire.errors import NotImplementedHere, PreconditionFailed
 from leveret.wire.properties import REPLY_TO, Properties
 
 _REPLY_QUEUE: Final = REPLY_QUEUE.encode()
-_VIEW_FROM: Final = 16 * 1024  # a larger piece of a body is copied only when all are joined
 _SMALL: Final = 8 * 1024  # a channel may keep this much of a message without a claim
 _NO_PROPERTIES: Final = Properties(b"\0\0")
 
@@ -46,8 +47,7 @@ class Publisher:
         self._mandatory = False
         self._properties = _NO_PROPERTIES
         self._claim: Claim | None = None
-        self._missing: i64 = 0
-        self._pieces: list[bytes | memoryview] = []
+        self._assembly = Assembly()
 
     def on_publish(self, data: bytes, start: i64, end: i64) -> None:
         self._address, flags = messages.read_publish(data, start, end)
@@ -66,7 +66,7 @@ class Publisher:
         raw = data[start + messages.PROPERTIES_OFFSET : end]
         if raw != self._properties.raw:
             self._properties = Properties(raw)
-        self._missing = size
+        self._assembly.begin(size)
         self.expected = frames.BODY
         if not size:
             self._complete(b"")
@@ -88,30 +88,15 @@ class Publisher:
             self._client.claims.release(claim)
 
     def on_body(self, data: bytes, start: i64, end: i64) -> None:
-        self._missing -= end - start
-        if not self._missing and not self._pieces:
-            self._complete(data[start:end])
-            return
-        if self._missing < 0:
-            raise UnexpectedFrame("content body is longer than its header said")
-        self._keep_piece(data, start, end)
-        if not self._missing:
-            body, self._pieces = b"".join(self._pieces), []
+        body = self._assembly.add(data, start, end)
+        if body is None:
+            self.intake += end - start
+        else:
             self._complete(body)
 
-    def _keep_piece(self, data: bytes, start: i64, end: i64) -> None:
-        pieces, size = self._pieces, end - start
-        self.intake += size
-        if size >= _VIEW_FROM and 4 * size >= len(data):  # a view keeps all of the data alive
-            pieces.append(memoryview(data)[start:end])
-        elif pieces and len(pieces[-1]) < frames.CRUMB:
-            pieces[-1] = bytes(pieces[-1]) + data[start:end]
-        elif size:
-            pieces.append(data[start:end])
-
-    def _complete(self, body: bytes) -> None:
+    def _complete(self, body: Body) -> None:
         self.expected = frames.METHOD
-        client, properties = self._client, self._properties
+        properties = self._properties
         if self._claim is not None:
             self._release_claim()
         if len(properties.raw) > _SMALL:
@@ -119,9 +104,22 @@ class Publisher:
         if properties.has(REPLY_TO) and properties.text(REPLY_TO) == _REPLY_QUEUE:
             properties = self._with_reply_address(properties)
         message = self._route.make_message(self._address, properties, body)
-        queues = self._route.queues_for(message, properties)
-        client.has_published = True
-        client.scheduler.spend(len(queues))
+        if self._route.find_queues(message, properties):
+            self._pass_on(message, properties)
+        else:
+            self._gate.wait(self._keep_routing, partial(self._pass_on, message, properties))
+
+    def _keep_routing(self, waiter: Task) -> bool:
+        scheduler = self._client.scheduler
+        if scheduler.budget > 0 and self._route.go_on():
+            return True
+        scheduler.later(waiter)
+        return False
+
+    def _pass_on(self, message: Message, properties: Properties) -> None:
+        queues = self._route.queues
+        self._client.has_published = True
+        self._client.scheduler.spend(len(queues))
         if self.transaction is not None:
             self.intake += message.size()
             self.transaction.publish(Publication(queues, message, properties, self._mandatory))
@@ -166,7 +164,9 @@ class Publisher:
         return publishing.enqueue(self._client.vhost, queues, message, properties, returned)
 
     def discard_unfinished(self) -> None:
-        self.expected, self._pieces, self._properties = frames.METHOD, [], _NO_PROPERTIES
+        self.expected, self._properties = frames.METHOD, _NO_PROPERTIES
+        self._assembly.discard()
+        self._route.forget()
         self._release_claim()
 
 

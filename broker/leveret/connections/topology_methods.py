@@ -69,9 +69,7 @@ class TopologyMethods:
 
     def _declare_queue(self, method: Queue.Declare) -> Frame:
         vhost, name = self._vhost, method.queue
-        if name == REPLY_QUEUE or (
-            name.startswith(REPLY_QUEUE) and name.encode() in vhost.by_name.by_name
-        ):
+        if name == REPLY_QUEUE or (name.startswith(REPLY_QUEUE) and name in vhost.unlisted_queues):
             return DeclareOk(name, 0, 1)
         if method.passive:
             queue = vhost.queue(self.queue_name(name), self._actor.owner)

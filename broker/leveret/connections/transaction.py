@@ -28,7 +28,7 @@ class Publication(NamedTuple):
 def _work_of(publication: Publication) -> i64:
     if len(publication.queues) > QUEUES_PER_TURN:
         return TURN_BUDGET + len(publication.queues)
-    return 1 + len(publication.queues) + (len(publication.message.body) >> 12)
+    return 1 + len(publication.queues) + (publication.message.body_size >> 12)
 
 
 @final

@@ -11,6 +11,7 @@ import xxhash
 from msgspec import Meta, Struct
 
 from leveret.access.grants import READ, WRITE
+from leveret.body import joined, parts_of
 from leveret.connections.actor import Actor
 from leveret.management.catalog_rows import Row
 from leveret.management.operator import Operator
@@ -52,9 +53,10 @@ class Search(Struct, kw_only=True):
         name, _, value = header.partition(b"=")
 
         def matches(message: Message) -> bool:
+            content = joined(message.body) if body or text else b""
             return (
-                body in message.body
-                and (text in message.body or text in message.properties or text in message.address)
+                body in content
+                and (text in content or text in message.properties or text in message.address)
                 and (not key or key in routing_key_of(message.address))
                 and (not name or (name in message.properties and _has(message, name, value)))
             )
@@ -91,7 +93,8 @@ class MoveForm(Choice, kw_only=True):
 def message_id(entry: Entry) -> str:
     """A position may be used again after a restart, so the id also digests the message."""
     digest = xxhash.xxh32(entry.message.properties)
-    digest.update(entry.message.body)
+    for part in parts_of(entry.message.body):
+        digest.update(part)
     return f"{entry.position.priority}-{entry.position.sequence}-{digest.hexdigest()}"
 
 
@@ -128,7 +131,7 @@ async def body_of(operator: Operator, vhost: str, name: str, wanted: str, delaye
     await operator.node.vhosts.run(actor.vhost, steps)
     if not found or message_id(found[0]) != wanted or not may_read(found[0].message):
         raise NotFound("the message is no longer in the queue")
-    return found[0].message.body
+    return joined(found[0].message.body)
 
 
 async def browse_delayed(operator: Operator, vhost: str, name: str, form: BrowseForm) -> Row:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from operator import itemgetter
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
@@ -11,7 +10,7 @@ from leveret.access.patterns import Pattern
 from leveret.management.catalog_rows import Row
 from leveret.management.forms import checking
 from leveret.management.gathering import Gather
-from leveret.management.pacing import paced_filter, paced_map
+from leveret.management.pacing import paced_filter, paced_map, paced_sorted
 from leveret.wire.errors import PreconditionFailed
 
 _MOST_COLUMNS = 200
@@ -29,12 +28,13 @@ class Query(Struct, kw_only=True):
 
 
 class Listing[T](NamedTuple):
-    """Things in their usual order. Views are made only of those that a query needs."""
+    """Things to list. Views are made only of those that a query needs."""
 
     items: Iterable[T]
     view: Callable[[T], Row]
     name_of: Callable[[T], str]
     elsewhere: Gather | None = None  # the rows of a cluster's other nodes
+    order: Callable[[T], str] | None = None  # for items that come in none
 
 
 class Selection(NamedTuple):
@@ -52,8 +52,13 @@ async def whole[T](listing: Listing[T]) -> Listing[Any]:
     """With what is elsewhere, if there is any. Its items are then rows."""
     if listing.elsewhere is None or not (theirs := await listing.elsewhere()):
         return listing._replace(elsewhere=None)
-    rows = await paced_map(listing.view, listing.items) + theirs
-    return of_rows(sorted(rows, key=lambda row: str(row.get("vhost", row.get("name")))))
+    ours = await _in_usual_order(await paced_filter(bool, listing.items), listing)
+    rows = await paced_map(listing.view, ours) + theirs
+    return of_rows(await paced_sorted(rows, lambda row: str(row.get("vhost", row.get("name")))))
+
+
+async def _in_usual_order[T](items: list[T], listing: Listing[T]) -> list[T]:
+    return items if listing.order is None else await paced_sorted(items, listing.order)
 
 
 async def select[T](listing: Listing[T], query: Query) -> Selection:
@@ -61,6 +66,7 @@ async def select[T](listing: Listing[T], query: Query) -> Selection:
     items = everything = await paced_filter(bool, listing.items)
     if query.name:
         items = await _filter(items, listing.name_of, query)
+    items = await _in_usual_order(items, listing)
     for column in reversed(_split("sort", query.sort, _MOST_SORT_COLUMNS)):
         items = await _sort(items, listing, column)
     if query.sort_reverse:
@@ -94,13 +100,13 @@ async def _filter[T](items: list[T], name_of: Callable[[T], str], query: Query) 
 async def _sort[T](items: list[T], listing: Listing[T], column: str) -> list[T]:
     path = column.split(".", 8)
 
-    def keyed(item: T) -> tuple[object, T]:
+    def key(item: T) -> object:
         value = listing.name_of(item) if column == "name" else _at(listing.view(item), path)
         if isinstance(value, int | float):
-            return (1, value), item
-        return (0, 0) if value is None else (2, str(value)), item
+            return 1, value
+        return (0, 0) if value is None else (2, str(value))
 
-    return [item for _, item in sorted(await paced_map(keyed, items), key=itemgetter(0))]
+    return await paced_sorted(items, key)
 
 
 def _at(value: Any, path: list[str]) -> Any:

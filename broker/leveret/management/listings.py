@@ -34,7 +34,12 @@ def _unless(vhost: str | None, operator: Operator, path: str) -> Gather | None:
 def queues(operator: Operator, vhost: str | None = None) -> Listing[Queue]:
     view = partial(topology_views.queue_view, operator.node)
     found = topology.queues(operator, vhost)
-    return Listing(found, view, attrgetter("name"), _unless(vhost, operator, "queues"))
+    elsewhere = _unless(vhost, operator, "queues")
+    return Listing(found, view, attrgetter("name"), elsewhere, _full_name)
+
+
+def _full_name(queue: Queue) -> str:
+    return f"{queue.host.name}\0{queue.name}"
 
 
 def exchanges(

@@ -16,7 +16,7 @@ from leveret.management.values import properties_from_json
 from leveret.management.views.messages import message_view
 from leveret.management.views.topology import binding_view
 from leveret.queues.consumer import ACKED, DISCARDED, FAILED, INTERRUPTED
-from leveret.scheduling import ignore
+from leveret.scheduling import NEXT_TURN, Steps, Task, ignore
 from leveret.storage.message import Message
 from leveret.vhost import notes, publishing
 from leveret.vhost.explaining import Explanation, Hop
@@ -81,18 +81,26 @@ async def publish(operator: Operator, vhost: str, exchange: str, form: PublishFo
     if environment.alarms.raised:
         raise ResourceError(f"publishers are blocked: the broker is {environment.alarms.reason()}")
 
-    def send() -> bool:
-        route = publishing.Route(actor.vhost, actor)
-        message = route.make_message(address, properties, body)
-        queues = route.queues_for(message, properties)
+    route = publishing.Route(actor.vhost, actor)
+    message = route.make_message(address, properties, body)
+
+    def send(task: Task) -> Steps:
         environment.alarms.note_intake(message.size())
-        if not publishing.enqueue(actor.vhost, queues, message, properties, False):
+        is_routed = route.find_queues(message, properties)
+        while not is_routed:
+            yield NEXT_TURN
+            is_routed = route.go_on()
+        publishing.count_publish(actor.vhost, route.queues, message, False)
+        spread = publishing.Spread(route.queues, message, properties)
+        while route.queues and not spread.step():
+            yield NEXT_TURN
+        if not spread.accepted:
             raise PreconditionFailed("Unable to publish message. Check queue limits.")
         if message.journaled_at:
             actor.vhost.store.promise()
-        return bool(queues)
 
-    return await operator.node.vhosts.perform(actor.vhost, send)
+    await operator.node.vhosts.run(actor.vhost, send)
+    return bool(route.queues)
 
 
 async def get(operator: Operator, vhost: str, name: str, form: GetForm) -> list[Row]:

@@ -67,34 +67,43 @@ async def totals(node: Node) -> bytes:
     for name, measure in _measures(QUEUE_FAMILIES, "rabbitmq_queue_"):
         families.append(_gauge(name, sum(await paced_map(measure, queues))))
     families.append(_gauge(_AGE, max(await paced_map(_age, queues), default=0)))
-    kept = sum(each.exits.kept_past_limit for each in queues if isinstance(each, WorkQueue))
-    families.append(_counter("leveret_messages_kept_past_delivery_limit", int(kept)))
+    kept = sum(await paced_map(_kept_past_limit, queues))
+    families.append(_counter("leveret_messages_kept_past_delivery_limit", kept))
     return _render(families)
 
 
-async def per_object(node: Node, vhosts: Sequence[VirtualHost]) -> bytes:
+async def per_object(node: Node, vhosts: Sequence[VirtualHost]) -> list[bytes]:
     measures = [*_measures(QUEUE_FAMILIES, "rabbitmq_queue_"), (_AGE, _age)]
     owners = GaugeMetricFamily(_OWNER, _help(_OWNER), labels=["vhost", "node"])
     for vhost in vhosts:
         owners.add_metric([vhost.name, node.name], 1)
-    return _render([*_of_broker(node, "per-object"), owners]) + await _per_queue(vhosts, measures)
+    general = _render([*_of_broker(node, "per-object"), owners])
+    return [general, *await _per_queue(vhosts, measures)]
 
 
-async def detailed(node: Node, vhosts: Sequence[VirtualHost], families: Sequence[str]) -> bytes:
+async def detailed(
+    node: Node, vhosts: Sequence[VirtualHost], families: Sequence[str]
+) -> list[bytes]:
     chosen = {name: QUEUE_FAMILIES[name] for name in families if name in QUEUE_FAMILIES}
     measures = _measures(chosen, "rabbitmq_detailed_queue_")
-    return _render(_identity(node, "detailed")) + await _per_queue(vhosts, measures)
+    return [_render(_identity(node, "detailed")), *await _per_queue(vhosts, measures)]
 
 
 def _measures(families: dict[str, dict[str, Measure]], prefix: str) -> list[tuple[str, Measure]]:
     return [(prefix + name, how) for each in families.values() for name, how in each.items()]
 
 
+def _kept_past_limit(queue: Queue) -> int:
+    return queue.exits.kept_past_limit if isinstance(queue, WorkQueue) else 0
+
+
 def _age(queue: Queue) -> float:
     return oldest_message_age(queue) or 0
 
 
-async def _per_queue(vhosts: Sequence[VirtualHost], measures: list[tuple[str, Measure]]) -> bytes:
+async def _per_queue(
+    vhosts: Sequence[VirtualHost], measures: list[tuple[str, Measure]]
+) -> list[bytes]:
     queues = [queue for vhost in vhosts for queue in vhost.queues.values()]
 
     def piece(job: tuple[str, Measure, int]) -> bytes:
@@ -106,7 +115,7 @@ async def _per_queue(vhosts: Sequence[VirtualHost], measures: list[tuple[str, Me
         return text.split(b"\n", 2)[2] if start else text  # a family has one HELP and one TYPE
 
     starts = range(0, len(queues), _SAMPLES_PER_PIECE)
-    return b"".join(await paced_map(piece, [(*m, start) for m in measures for start in starts]))
+    return await paced_map(piece, ((*each, start) for each in measures for start in starts))
 
 
 def _of_broker(node: Node, endpoint: str) -> Iterable[Metric]:

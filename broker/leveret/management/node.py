@@ -24,6 +24,7 @@ from leveret.storage.pager import Cache
 from leveret.storage.ports import Workers
 
 _RETIRED_JOURNAL = "retired_journal"  # of a deleted vhost, until its files are gone
+_MAX_STRETCH = 128 << 20
 
 
 class Resources(Protocol):
@@ -61,7 +62,8 @@ class Node:
         self.peers: Peers | None = None
         self.listeners: list[Listener] = []
         self.connections: dict[Connection, None] = {}
-        self.vhosts = Vhosts(environment.vhosts, self.connections, Cache(self.scheduler), workers)
+        cache = Cache(self.scheduler, max_stretch=min(resources.memory_limit // 8, _MAX_STRETCH))
+        self.vhosts = Vhosts(environment.vhosts, self.connections, cache, workers)
         self.sampler = Sampler(self.vhosts, self.connections, environment.census, self.usage)
         self.entries: Entries = defaultdict(dict)
         self.configs = Configs(self.entries, self.scheduler)

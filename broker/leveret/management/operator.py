@@ -94,7 +94,7 @@ class Operator:
             if grants is None:
                 raise self._shut_out(vhost_name)
         actor = Actor(self.node.environment, vhost, self.user, grants)
-        actor.owner = {}
+        actor.owner = set()
         return actor
 
     def _shut_out(self, vhost: str) -> AccessRefused:

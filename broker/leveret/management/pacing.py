@@ -1,10 +1,15 @@
 """Keeps a coroutine's long loop from holding up the broker's clients."""
 
 import asyncio
+import heapq
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import batched
+from typing import Any
 
 _SLICE_SECONDS = 0.002
+_SORTED_AT_ONCE = 10_000
 
 
 async def in_slices[T](items: Iterable[T]) -> AsyncIterator[Iterator[T]]:
@@ -38,3 +43,12 @@ async def paced_filter[T](wanted: Callable[[T], bool], items: Iterable[T]) -> li
     async for part in in_slices(items):
         results += filter(wanted, part)
     return results
+
+
+async def paced_sorted[T](items: Sequence[T], key: Callable[[T], Any]) -> list[T]:
+    """Stable, and asks for each key once."""
+    key_at = (await paced_map(key, items)).__getitem__
+    runs = await paced_map(
+        partial(sorted, key=key_at), batched(range(len(items)), _SORTED_AT_ONCE, strict=False)
+    )
+    return await paced_map(items.__getitem__, heapq.merge(*runs, key=key_at))

@@ -98,9 +98,7 @@ def reading_of(subject: Subject) -> Reading:
         return (*_counters_of(subject.deliveries.traffic), 0, subject.deliveries.unacked.count)
     if isinstance(subject, Churn):
         return tuple(subject.counts().values())
-    tallies = [queue.tally for queue in subject.queues.values()]
-    ready, held = (sum(map(attrgetter(depth), tallies)) for depth in ("ready", "held"))
-    return (*_counters_of(subject.traffic), ready, held)
+    return (*_counters_of(subject.traffic), subject.depths.ready, subject.depths.held)
 
 
 class Sampler:

@@ -43,8 +43,7 @@ def exchange_name(given: str) -> str:
 
 
 def queues(operator: Operator, vhost: str | None = None) -> list[Queue]:
-    found = [sorted(each.queues.values(), key=_by_name) for each in operator.vhosts(vhost)]
-    return [queue for group in found for queue in group]
+    return [queue for each in operator.vhosts(vhost) for queue in each.queues.values()]
 
 
 def queue(operator: Operator, vhost: str, name: str) -> Queue:
@@ -111,13 +110,14 @@ async def delete_exchange(
 
 def bindings_from(vhost: VirtualHost, source: Exchange) -> Iterable[Binding]:
     if source.name:
-        return list(filterfalse(vhost.is_loose, source.bindings.values()))
+        bindings = source.bindings.values()
+        return list(filterfalse(vhost.is_loose, bindings) if vhost.loose_bindings else bindings)
     return map(_implicit_binding, list(vhost.queues.values()))
 
 
 def bindings_to(vhost: VirtualHost, destination: Queue | Exchange) -> list[Binding]:
     implicit = [_implicit_binding(destination)] if isinstance(destination, Queue) else []
-    return [*implicit, *filterfalse(vhost.is_loose, vhost.inbound.get(destination, ()))]
+    return [*implicit, *filterfalse(vhost.is_loose, destination.inbound)]
 
 
 def _implicit_binding(queue: Queue) -> Binding:

@@ -1,5 +1,7 @@
 """What every type of queue has, and what it needs from its vhost."""
 
+from typing import Any
+
 from mypy_extensions import i64
 
 from leveret.queues.consumer import Consumer
@@ -17,6 +19,7 @@ from leveret.wire.tables import Table
 class QueueHost:
     def __init__(self, name: str) -> None:
         self.name = name
+        self.consumer_count = 0
         self.is_forwarding = False  # inside `dead_letter`, which must not be entered twice
 
     def describe(self, kind: str, name: str) -> str:
@@ -45,7 +48,8 @@ class Queue:
         self.tally = backlog.tally
         self.host = host
         self.scheduler = backlog.pager.scheduler
-        self.owner: dict[Queue, None] | None = None  # if exclusive: its connection's queues
+        self.owner: set[Queue] | None = None  # if exclusive: its connection's queues
+        self.inbound: dict[Any, None] = {}  # its bindings, which are the vhost's concern
         self.journaled = spec.durable
         self.deleted = False
         self.traffic = Traffic()
@@ -75,11 +79,13 @@ class Queue:
         if self.consumers and (consumer.exclusive or next(iter(self.consumers)).exclusive):
             raise AccessRefused(f"{self.describe()} in exclusive use")
         self.consumers[consumer] = None
+        self.host.consumer_count += 1
         self.touch()
 
     def unsubscribe(self, consumer: Consumer) -> None:
         consumer.active = False
         del self.consumers[consumer]
+        self.host.consumer_count -= 1
         self.touch()
         if self.spec.auto_delete and not self.consumers:
             self.host.remove_unused(self)
@@ -118,7 +124,9 @@ class Queue:
         self.deleted = True
         self.touch()
         self._expiry = None
-        consumers, self.consumers = self.consumers, {}
+        consumers = list(self.consumers)
+        self.consumers.clear()
+        self.host.consumer_count -= len(consumers)
         for consumer in consumers:
             consumer.active = False
             consumer.on_queue_deleted()

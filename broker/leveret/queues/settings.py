@@ -3,7 +3,7 @@
 import math
 from typing import Any, Final, NamedTuple, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from leveret.queues.arguments import QUORUM
 from leveret.queues.consumer import FAILED, RETURNED
@@ -29,6 +29,7 @@ class QueueSpec(NamedTuple):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class QueueSettings:
     """Built from parsed arguments. Times are in milliseconds."""
 

@@ -1,13 +1,14 @@
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 SIZE_BUCKETS: Final = (100, 1000, 10**4, 10**5, 10**6, 10**7, 5 * 10**7, 10**8)
 _BOUNDS: Final = vec[i64](SIZE_BUCKETS)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Traffic:
     """What has passed through a channel, a queue or a vhost since it was opened."""
 

@@ -48,8 +48,8 @@ class WorkQueue(Queue):
         if not settings.refuses:
             return True
         length = tally.live - tally.held if settings.at_least_once else tally.ready
-        size: i64 = len(message.body)
-        return length < settings.max_length and tally.ready_bytes + size <= settings.max_bytes
+        size = tally.ready_bytes + message.body_size
+        return length < settings.max_length and size <= settings.max_bytes
 
     def enqueue(self, message: Message, properties: Properties) -> bool:
         settings = self.settings
@@ -85,7 +85,10 @@ class WorkQueue(Queue):
         expires_at = min(self.scheduler.now + ttl, NEVER)
         stored = self.journaled and (properties.persistent or settings.is_quorum)
         lane = settings.lane_for(properties.priority)
-        return self.backlog.append(message, lane, stored, expires_at, held)
+        page = self.backlog.append(message, lane, stored, expires_at, held)
+        if stored and not held and not self.consumers:
+            self.backlog.leave_to_journal(lane)
+        return page
 
     def _drop_overflow(self, waiter: Task) -> bool:
         """Whether the queue is within its limits. If not, the waiter runs later."""
@@ -141,7 +144,7 @@ class WorkQueue(Queue):
             count = integer_field(page.attempts(slot))
             counted = Properties(message.properties).with_header(_COUNT_HEADER, count)
             message = message.with_properties(counted.raw)
-        self.scheduler.spend(1 + (len(message.body) >> 10))
+        self.scheduler.spend(1 + (message.body_size >> 10))
         if consumer.no_ack:
             self.backlog.remove(page, slot)
             consumer.deliver(message, redelivered, None, 0)

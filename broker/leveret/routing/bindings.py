@@ -71,6 +71,9 @@ class Matcher:
     def reads_properties(self) -> bool:
         return False
 
+    def may_take_long(self) -> bool:
+        return False
+
     def check(self, binding: Binding) -> None:
         """Raises if this type of exchange cannot have the binding."""
 

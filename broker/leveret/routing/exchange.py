@@ -57,13 +57,13 @@ class Exchange:
         self.internal = spec.internal
         self.matcher = matcher
         self.bindings: dict[BindingId, Binding] = {}
+        self.inbound: dict[Binding, None] = {}  # the bindings that lead to it
         self.exchange_bindings: i64 = 0
         self.alternate: str | None = None
         self.delay_line: object = None  # where its delayed messages wait
         self.taps: list[Callable[[object], None]] = []  # each is shown every message routed here
         self.published_in: i64 = 0
         self.published_out: i64 = 0
-        self.walk: i64 = 0  # the last walk that passed through it
 
     def routes_by_topic(self) -> bool:
         return isinstance(self.matcher, TopicMatcher)

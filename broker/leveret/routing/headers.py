@@ -2,6 +2,8 @@
 
 from typing import Final, final
 
+from mypy_extensions import i64
+
 from leveret.routing.bindings import Binding, Destinations, Matcher
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.properties import Properties
@@ -90,17 +92,21 @@ class HeadersMatcher(Matcher):
     def match(self, key: bytes, properties: Properties) -> Destinations:
         headers = properties.headers()
         found: dict[object, None] = {}
-        _collect(self._unconditional, headers, found)
+        tried = _collect(self._unconditional, headers, found)
         for name, field in headers.items():
             by_value = self._index.get(name)
             if by_value is not None:
-                _collect(by_value.get(comparable(field)), headers, found)
-                _collect(by_value.get(VOID), headers, found)
+                tried += _collect(by_value.get(comparable(field)), headers, found)
+                tried += _collect(by_value.get(VOID), headers, found)
+        self.effort = len(headers) + tried
         return list(found)
 
 
-def _collect(rules: dict[Rule, None] | None, headers: Table, found: dict[object, None]) -> None:
-    if rules:
-        for rule in rules:
-            if not rule.needs_all or rule.all_met(headers):
-                found[rule.destination] = None
+def _collect(rules: dict[Rule, None] | None, headers: Table, found: dict[object, None]) -> i64:
+    """Returns how many rules it tried."""
+    if not rules:
+        return 0
+    for rule in rules:
+        if not rule.needs_all or rule.all_met(headers):
+            found[rule.destination] = None
+    return len(rules)

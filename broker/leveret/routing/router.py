@@ -5,9 +5,10 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from leveret.routing.bindings import NOWHERE, Destinations, Matcher
+from leveret.routing.bindings import NOWHERE, Destinations
 from leveret.routing.exchange import Exchange
-from leveret.scheduling import Scheduler
+from leveret.routing.topic import Search, TopicMatcher
+from leveret.scheduling import TURN_BUDGET, Scheduler
 from leveret.wire.properties import MAX_TTL, Properties
 from leveret.wire.tables import as_number, as_text
 
@@ -30,70 +31,101 @@ def requested_delay(properties: Properties) -> i64:
 @final
 class Router:
     def __init__(self, exchanges: dict[str, Exchange], scheduler: Scheduler) -> None:
-        self.is_one_off = False  # whether the next message with the same key needs routing anew
-        self._exchanges = exchanges
-        self._scheduler = scheduler
-        self._walk: i64 = 0
+        self.exchanges = exchanges
+        self.scheduler = scheduler
 
-    def route(
-        self, exchange: Exchange, key: bytes, properties: Properties, message: object = None
-    ) -> Destinations:
-        """The message is only for taps to see."""
+    def route_at_once(
+        self, exchange: Exchange, key: bytes, properties: Properties
+    ) -> Destinations | None:
+        """None unless one quick match settles it. Then it takes a Journey."""
+        matcher = exchange.matcher
         if exchange.exchange_bindings or exchange.delay_line is not None or exchange.taps:
-            return self.route_keys(exchange, [key], properties, message)
-        found = exchange.matcher.match(key, properties)
-        self._scheduler.spend(exchange.matcher.effort)
-        if not found and exchange.alternate is not None:
-            return self.route_keys(exchange, [key], properties, message)
-        self.is_one_off = exchange.matcher.reads_properties()
-        return found
-
-    def route_keys(
-        self, start: Exchange, keys: list[bytes], properties: Properties, message: object = None
-    ) -> Destinations:
-        self._walk += 1
-        self.is_one_off = False
-        queues: dict[object, None] = {}
-        to_visit = [start]
-        while to_visit:
-            exchange = to_visit.pop()
-            if exchange.walk == self._walk:
-                continue
-            exchange.walk = self._walk
-            for tap in exchange.taps:
-                self.is_one_off = True
-                tap(message)
-            for destination in self._next_hops(exchange, keys, properties):
-                if isinstance(destination, Exchange):
-                    to_visit.append(destination)
-                else:
-                    queues[destination] = None
-        return list(queues)
-
-    def _next_hops(
-        self, exchange: Exchange, keys: list[bytes], properties: Properties
-    ) -> Destinations:
-        if exchange.delay_line is not None:
-            self.is_one_off = True
-            if requested_delay(properties):
-                return [exchange.delay_line]
-        self.is_one_off |= exchange.matcher.reads_properties()
-        hops = _match_keys(exchange.matcher, keys, properties)
-        self._scheduler.spend(len(keys) * (1 + exchange.matcher.effort))
-        if not hops and exchange.alternate is not None and exchange.alternate in self._exchanges:
-            return [self._exchanges[exchange.alternate]]
-        return hops
-
-
-def _match_keys(matcher: Matcher, keys: list[bytes], properties: Properties) -> Destinations:
-    """A CC header can hold thousands of keys, which must not each add a copy of a wide match."""
-    if len(keys) == 1 or not matcher.reads_key():
-        return matcher.match(keys[0], properties)
-    merged: dict[object, None] = {}
-    previous = NOWHERE
-    for key in dict.fromkeys(keys):
+            return None
+        if matcher.may_take_long():
+            return None
         found = matcher.match(key, properties)
-        if found is not previous:
-            merged.update(dict.fromkeys(found))
-            previous = found
-    return list(merged)
+        self.scheduler.spend(matcher.effort)
+        return found if found or exchange.alternate is None else None
+
+
+@final
+class Journey:
+    """One message's way, however long, a turn's worth at a time. Only taps see the message."""
+
+    def __init__(
+        self,
+        router: Router,
+        start: Exchange,
+        keys: list[bytes],
+        properties: Properties,
+        message: object,
+    ) -> None:
+        self.is_one_off = False  # whether the next message with the same keys needs routing anew
+        self._router = router
+        self._keys = keys if len(keys) == 1 else list(dict.fromkeys(keys))
+        self._properties = properties
+        self._message = message
+        self._queues: dict[object, None] = {}
+        self._to_visit = [start]
+        self._seen = {start}
+        self._exchange = start
+        self._keys_left: i64 = 0  # to match at that exchange
+        self._latest_match = NOWHERE
+        self._search: Search | None = None
+
+    def advance(self) -> Destinations | None:
+        """The queues, once it has found them all."""
+        work: i64 = 0
+        while self._keys_left or self._to_visit:
+            if work >= TURN_BUDGET:
+                self._router.scheduler.spend(work)
+                return None
+            work += self._match() if self._keys_left else self._enter(self._to_visit.pop())
+        self._router.scheduler.spend(work)
+        return list(self._queues)
+
+    def finish(self) -> Destinations:
+        while (queues := self.advance()) is None:
+            pass
+        return queues
+
+    def _enter(self, exchange: Exchange) -> i64:
+        for tap in exchange.taps:
+            tap(self._message)
+        matcher, delays = exchange.matcher, exchange.delay_line is not None
+        self.is_one_off |= delays or len(exchange.taps) > 0 or matcher.reads_properties()
+        if delays and requested_delay(self._properties):
+            self._queues[exchange.delay_line] = None
+        else:
+            self._exchange, self._latest_match = exchange, NOWHERE
+            self._keys_left = len(self._keys) if matcher.reads_key() else 1
+        return 1
+
+    def _match(self) -> i64:
+        matcher, key = self._exchange.matcher, self._keys[self._keys_left - 1]
+        if isinstance(matcher, TopicMatcher):
+            search = self._search = self._search or matcher.search(key)
+            work = search.step()
+            if not search.is_done():
+                return work
+            found, self._search = search.destinations(), None
+        else:
+            found, work = matcher.match(key, self._properties), matcher.effort
+        # A CC header can hold thousands of keys, which must not each repeat a wide match.
+        if found and found is not self._latest_match:
+            self._latest_match = found
+            work += len(found) >> 2
+            for destination in found:
+                self._reach(destination)
+        self._keys_left -= 1
+        alternate = self._exchange.alternate
+        if not (self._keys_left or self._latest_match) and alternate in self._router.exchanges:
+            self._reach(self._router.exchanges[alternate])
+        return 1 + work
+
+    def _reach(self, destination: object) -> None:
+        if not isinstance(destination, Exchange):
+            self._queues[destination] = None
+        elif destination not in self._seen:
+            self._seen.add(destination)
+            self._to_visit.append(destination)

@@ -1,6 +1,6 @@
 """Direct and fanout exchanges."""
 
-from typing import final
+from typing import Any, final
 
 from leveret.routing.bindings import NOWHERE, Binding, Bucket, Destinations, Matcher
 from leveret.wire.properties import Properties
@@ -29,11 +29,16 @@ class DirectMatcher(Matcher):
 class NameMatcher(Matcher):
     """The default exchange, to which every queue is bound by its name."""
 
-    def __init__(self) -> None:
-        self.by_name: dict[bytes, Destinations] = {}
+    def __init__(self, listed: dict[str, Any], unlisted: dict[str, Any]) -> None:
+        self._listed = listed
+        self._unlisted = unlisted
 
     def match(self, key: bytes, properties: Properties) -> Destinations:
-        return self.by_name.get(key, NOWHERE)
+        name = key.decode("utf-8", "surrogateescape")
+        queue: object = self._listed.get(name)
+        if queue is None:
+            queue = self._unlisted.get(name)
+        return NOWHERE if queue is None else [queue]
 
 
 @final

@@ -1,39 +1,33 @@
-"""Topic exchanges: a trie of binding keys, walked one word of the routing key at a time."""
+"""Topic exchanges: a trie of binding keys, and a search that visits each node at most once."""
 
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64
 
 from leveret.routing.bindings import NOWHERE, Binding, Bucket, Destinations, Matcher
+from leveret.scheduling import TURN_BUDGET
 from leveret.wire.properties import Properties
+
+_NODES_PER_STEP: Final = TURN_BUDGET // 2
 
 
 @final
 class Node:
-    def __init__(self, repeats: bool, hash_above: Node | None) -> None:
-        self.repeats = repeats  # it stands for a `#`
-        self.hash_above = hash_above  # the nearest on the way from the root
+    def __init__(self) -> None:
         self.literals: dict[bytes, Node] = {}
         self.star: Node | None = None
         self.hash: Node | None = None
         self.bucket: Bucket | None = None
-        self.patterns: i64 = 0  # that pass through it or end at it
-        self.endings: i64 = 0
-        self.step: i64 = 0  # the last step of a walk that reached it
-        self.pending: i64 = (
-            0  # patterns that go on, and have not got to their next `#` in this walk
-        )
 
     def child(self, word: bytes) -> Node:
-        above = self if self.repeats else self.hash_above
         if word == b"*":
-            self.star = self.star or Node(False, above)
+            self.star = self.star or Node()
             return self.star
         if word == b"#":
-            self.hash = self.hash or Node(True, above)
+            self.hash = self.hash or Node()
             return self.hash
         if word not in self.literals:
-            self.literals[word] = Node(False, above)
+            self.literals[word] = Node()
         return self.literals[word]
 
     def drop_child(self, word: bytes) -> None:
@@ -65,34 +59,24 @@ def _pattern(binding: Binding) -> list[bytes]:
 
 @final
 class TopicMatcher(Matcher):
-    """Follows all patterns at once and never backtracks.
-
-    A `#` that is reached takes all the words that follow. So what ends at it has matched, and the
-    `#` before it has no more to do for the patterns that pass through it.
-    """
-
     def __init__(self) -> None:
-        self._root = Node(False, None)
-        self._step: i64 = 0
-        self._first_step: i64 = 0
-        self._matched: list[Node] = []
+        self._root = Node()
+        self._most_nodes: i64 = 0  # if no two patterns shared any
 
     def add(self, binding: Binding) -> None:
         node = self._root
         for word in _pattern(binding):
             node = node.child(word)
-            node.patterns += 1
-        node.endings += 1
+            self._most_nodes += 1
         node.bucket = node.bucket or Bucket()
         node.bucket.add(binding.destination)
 
     def remove(self, binding: Binding) -> None:
         words = _pattern(binding)
+        self._most_nodes -= len(words)
         path = [self._root]
         for word in words:
             path.append(path[-1].child(word))
-            path[-1].patterns -= 1
-        path[-1].endings -= 1
         bucket = path[-1].bucket
         assert bucket is not None
         bucket.remove(binding.destination)
@@ -101,60 +85,94 @@ class TopicMatcher(Matcher):
         while words and path.pop().is_unused():
             path[-1].drop_child(words.pop())
 
+    def may_take_long(self) -> bool:
+        return self._most_nodes > _NODES_PER_STEP
+
+    def search(self, key: bytes) -> Search:
+        return Search(self._root, key)
+
     def match(self, key: bytes, properties: Properties) -> Destinations:
-        nodes: list[Node] = []
-        self._first_step = self._step = self._step + 1
-        self._reach(self._root, nodes)
-        visited: i64 = 0
-        for word in _words(key):
-            following: list[Node] = []
-            self._step += 1
-            for node in nodes:
-                if node.repeats:
-                    if not node.pending:
-                        continue
-                    self._reach(node, following)
-                if node.literals:
-                    self._reach(node.literals.get(word), following)
-                self._reach(node.star, following)
-            visited += len(following)
-            nodes = following
-            if not nodes:
-                break
-        self.effort = visited >> 2
-        if self._matched:
-            nodes += self._matched
-            self._matched.clear()
-        return _destinations_of(nodes)
-
-    def _reach(self, node: Node | None, reached: list[Node]) -> None:
-        while node is not None and node.step != self._step:
-            if node.repeats and node.step < self._first_step:
-                self._arrive_at_hash(node)
-            node.step = self._step
-            if not node.repeats or node.pending:
-                reached.append(node)
-            node = node.hash  # which may stand for no words at all
-
-    def _arrive_at_hash(self, node: Node) -> None:
-        node.pending = node.patterns - node.endings
-        if node.hash_above is not None:
-            node.hash_above.pending -= node.patterns
-        if node.endings:
-            self._matched.append(node)
+        search = self.search(key)
+        self.effort = 0
+        while not search.is_done():
+            self.effort += search.step()
+        return search.destinations()
 
 
-def _destinations_of(nodes: list[Node]) -> Destinations:
-    first = NOWHERE
-    merged: dict[object, None] | None = None
-    for node in nodes:
-        if node.bucket is None:
-            continue
-        if not first:
-            first = node.bucket.destinations()
-            continue
-        if merged is None:
-            merged = dict.fromkeys(first)
-        for destination in node.bucket.destinations():
-            merged[destination] = None
-    return first if merged is None else list(merged)
+@final
+class Search:
+    """A node is reached with a set of *places*: bit n is set if its pattern can match n words.
+
+    So a `#` costs no more than any other word. Bindings may come and go between two steps.
+    """
+
+    def __init__(self, root: Node, key: bytes) -> None:
+        self._words = _words(key)
+        self._end = 1 << len(self._words)
+        self._places_of_words: dict[bytes, int] | None = None
+        self._nodes = [root]
+        self._places = [1]  # of each of those nodes
+        self._first = NOWHERE
+        self._merged: dict[object, None] | None = None
+
+    def is_done(self) -> bool:
+        return not self._nodes
+
+    def step(self) -> i64:
+        """Returns the work that it took."""
+        work: i64 = 0
+        while self._nodes and work < _NODES_PER_STEP:
+            work += self._visit(self._nodes.pop(), self._places.pop())
+        return work
+
+    def _visit(self, node: Node, places: int) -> i64:
+        work: i64 = 1
+        if node.hash is not None:
+            earliest = places & -places
+            self._reach(node.hash, 2 * self._end - earliest)
+        if places >= self._end:
+            places -= self._end
+            if node.bucket is not None:
+                work += self._collect(node.bucket.destinations())
+        if places and node.star is not None:
+            self._reach(node.star, places << 1)
+        if places and node.literals:
+            work += self._follow_literals(node.literals, places)
+        return work
+
+    def _follow_literals(self, literals: dict[bytes, Node], places: int) -> i64:
+        """Returns the work beyond one look-up."""
+        if not places & (places - 1):
+            child = literals.get(self._words[places.bit_length() - 1])
+            if child is not None:
+                self._reach(child, places << 1)
+            return 0
+        places_of = self._places_of_words or self._index_words()
+        fewer = list(literals if len(literals) < len(places_of) else places_of)
+        for word in fewer:
+            if (child := literals.get(word)) and (fitting := places & places_of.get(word, 0)):
+                self._reach(child, fitting << 1)
+        return len(fewer) >> 2
+
+    def _index_words(self) -> dict[bytes, int]:
+        index = self._places_of_words = {}
+        for place, word in enumerate(self._words):
+            index[word] = index.get(word, 0) | 1 << place
+        return index
+
+    def _reach(self, node: Node, places: int) -> None:
+        self._nodes.append(node)
+        self._places.append(places)
+
+    def _collect(self, found: Destinations) -> i64:
+        if not self._first:
+            self._first = found
+            return 0
+        if self._merged is None:
+            self._merged = dict.fromkeys(self._first)
+        for destination in found:
+            self._merged[destination] = None
+        return len(found) >> 2
+
+    def destinations(self) -> Destinations:
+        return self._first if self._merged is None else list(self._merged)

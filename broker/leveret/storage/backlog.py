@@ -4,6 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from leveret.body import LONG
 from leveret.scheduling import NEVER, Task
 from leveret.storage.message import Message
 from leveret.storage.page import (
@@ -36,6 +37,10 @@ class Lane:
 
     def next_sequence(self) -> i64:
         return self.tail.first + self.tail.length
+
+    def is_piling_up(self) -> bool:
+        """Whether it is long, with nobody at its head."""
+        return len(self.pages) > 2 and self.pages[0].ready == self.pages[0].length
 
     def page_end(self, sequence: i64) -> i64:
         """The first sequence number that cannot share a page with this one."""
@@ -111,16 +116,23 @@ class Backlog:
         if stored:
             self.journal.place(page, slot)
         page.keep_message(slot, message)
+        if message.body_size >= LONG:
+            self.pager.cache.stretch_for(message.body_size)
         self.pager.cache.bodies_added(page, self.pager)
         return page
 
     def _turn_page(self, lane: Lane, sequence: i64) -> None:
-        full, head = lane.tail, lane.pages[0]
+        full = lane.tail
         self.add_page(lane, sequence)
-        # With nobody at the head, this will not be wanted soon, and the journal has its bodies.
-        unread = head is not full and head.ready == head.length
-        if unread and not full.dropped and full.stored == full.ready == full.live:
+        # It will not be wanted soon, and the journal has its bodies.
+        if lane.is_piling_up() and not full.dropped and full.stored == full.ready == full.live:
             self.pager.cache.page_out_soon(full, self.pager)
+
+    def leave_to_journal(self, priority: i64) -> None:
+        """For a stored message just appended that nobody waits for. Freeing it later is slower."""
+        lane = self.lane(priority)
+        if lane.is_piling_up():
+            lane.tail.release_message(lane.tail.length - 1)
 
     def add_page(self, lane: Lane, first: i64) -> Page:
         page = Page(self.tally, lane.id, first)
@@ -232,4 +244,4 @@ class Backlog:
     def release_memory(self) -> None:
         for page in self.pages():
             self._drop(page)
-        self.lanes = []
+        self.lanes.clear()

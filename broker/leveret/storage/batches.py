@@ -6,6 +6,8 @@ from typing import Final, NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_intdigest
 
+from leveret.storage.ports import Chunk
+
 FORMAT_VERSION: Final = 1
 
 LAST_IN_SEGMENT: Final = 1
@@ -33,8 +35,12 @@ class Header(NamedTuple):
         return self.position + HEADER_SIZE + self.length
 
 
-def pack_batch(
-    log_id: bytes, position: int, floor: int, last_crash: int, flags: int, records: list[bytes]
+def pack_batch(log_id: bytes, position: int, floor: int, flags: int, records: bytes) -> bytes:
+    return header_for(log_id, position, floor, 0, flags, [records]) + records
+
+
+def header_for(
+    log_id: bytes, position: int, floor: int, last_crash: int, flags: int, records: list[Chunk]
 ) -> bytes:
     length, hasher = 0, xxh3_64()
     for chunk in records:
@@ -43,7 +49,7 @@ def pack_batch(
     fields = _FIELDS.pack(
         log_id, position, length, floor, last_crash, FORMAT_VERSION, flags, hasher.intdigest()
     )
-    return b"".join([fields, _CHECKSUM.pack(zlib.crc32(fields)), *records])
+    return fields + _CHECKSUM.pack(zlib.crc32(fields))
 
 
 def read_header(data: bytes, at: int, position: int) -> Header | None:

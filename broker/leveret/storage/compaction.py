@@ -35,6 +35,7 @@ class Compactor:
         self.contents = contents
         self.log = log
         self.progressed = False
+        self._oldest = self._live = 0
 
     def oldest_in(self, page: Page) -> i64:
         """A lower bound for the positions in this log that the page refers to."""
@@ -47,22 +48,28 @@ class Compactor:
         """Moves what a resident page has before the boundary. False if it must be called again."""
         raise NotImplementedError
 
-    def survey(self) -> tuple[int, int]:
+    def use_outside_pages(self) -> tuple[int, int]:
         """The oldest position in use, and the bytes in use."""
-        oldest: i64 = NEVER
-        live: i64 = 0
+        return NEVER, 0
+
+    def _survey(self) -> Steps:
+        """The store changes meanwhile, so its findings only guide the choice of a boundary."""
+        self._oldest, self._live = self.use_outside_pages()
         for page in self.contents.pages():
             if self.oldest_in(page) != NEVER:
-                oldest = min(oldest, self.oldest_in(page))
-                live += self.bytes_in(page) + _PAGE_OVERHEAD
-        return oldest, live
+                self._oldest = min(self._oldest, self.oldest_in(page))
+                self._live += self.bytes_in(page) + _PAGE_OVERHEAD
+            if not self.contents.scheduler.spend(1):
+                yield NEXT_TURN
 
     def finish(self, boundary: int, task: Task) -> Steps:
         yield from self.log.drop_before(boundary, task)
 
     def step(self, space: Space, task: Task) -> Steps:
         """For a Job: drops the segments that are unused, or else one, if that is worthwhile."""
-        boundary = self._choose_boundary(space)
+        if self._may_drop_any():
+            yield from self._survey()
+        boundary = self._choose_boundary(space) if self._may_drop_any() else 0
         self.progressed = boundary > self.log.starts[0]
         if not self.progressed:
             return
@@ -79,14 +86,16 @@ class Compactor:
                 yield NEXT_TURN
         yield from self.finish(boundary, task)
 
+    def _newest_segment(self) -> int:
+        """The one being sealed is left alone: its successor may not exist yet."""
+        return self.log.segment_of(self.log.written - 1)
+
+    def _may_drop_any(self) -> bool:
+        return self._newest_segment() != self.log.starts[0] and not self.log.pins
+
     def _choose_boundary(self, space: Space) -> int:
-        log = self.log
-        # The segment being sealed is left alone: its successor may not exist yet.
-        newest: int = log.segment_of(log.written - 1)
-        if newest == log.starts[0] or log.pins:
-            return log.starts[0]
-        oldest, live = self.survey()
-        unused_to: int = min(log.segment_of(oldest), newest)
+        log, live = self.log, self._live
+        unused_to: int = min(log.segment_of(self._oldest), self._newest_segment())
         if unused_to > log.starts[0]:
             return unused_to
         garbage = log.written - log.starts[0] - live - len(log.starts) * _PAGE_OVERHEAD
@@ -152,12 +161,11 @@ class JournalCompactor(MessageCompactor):
     def bytes_in(self, page: Page) -> i64:
         return page.journal_bytes
 
-    def survey(self) -> tuple[int, int]:
-        oldest, live = super().survey()
-        definitions = self.contents.definitions
+    def use_outside_pages(self) -> tuple[int, int]:
+        oldest, definitions = NEVER, self.contents.definitions
         if definitions.total_bytes > self.log.segment_size >> 6:  # fewer are simply carried along
-            oldest = min(oldest, next(iter(definitions.entries.values())).location)
-        return oldest, live + definitions.total_bytes
+            oldest = next(iter(definitions.entries.values())).location
+        return oldest, definitions.total_bytes
 
     def finish(self, boundary: int, task: Task) -> Steps:
         definitions = self.contents.definitions

@@ -1,5 +1,6 @@
 """All that a store holds, in the form that recovery builds and maintenance walks."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, final
 
 from leveret.storage.backlog import Backlog
@@ -30,7 +31,7 @@ def local_layout(log_id: bytes, folder: Folder, segment_size: int) -> Layout:
 
 def first_batch(log_id: bytes) -> bytes:
     """A journal is never empty, so that a lost one cannot pass for a new one."""
-    return pack_batch(log_id, 0, 0, 0, CLEAN_STOP, [])
+    return pack_batch(log_id, 0, 0, CLEAN_STOP, b"")
 
 
 def create_journal(layout: Layout) -> None:
@@ -70,11 +71,8 @@ class Contents:
         if backlog is not None:
             backlog.release_memory()
 
-    def pages(self) -> list[Page]:
+    def pages(self) -> Iterator[Page]:
         """The pages that hold anything. A Job that yields must check that they still do."""
-        found: list[Page] = []
-        for backlog in self.backlogs.values():
+        for backlog in list(self.backlogs.values()):
             if backlog.tally.live:
-                for lane in backlog.lanes:
-                    found += lane.pages
-        return found
+                yield from backlog.pages()

@@ -4,16 +4,19 @@ import errno
 import os
 import sys
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from leveret.storage import page_cache
-from leveret.storage.ports import File
+from leveret.storage.ports import Chunk, File
 
 NO_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
 _SECONDS_FOR_DESCRIPTOR = 60
 _OPEN_READERS = 8
+_CHUNKS_PER_WRITE = 1024  # IOV_MAX
 # With this, one system call both writes and syncs. Elsewhere it may stop at the drive's cache.
 _WRITE_THROUGH = os.O_DSYNC if sys.platform == "linux" else 0
 
@@ -70,15 +73,20 @@ class DiskFile:
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size
 
-    def write(self, offset: int, data: bytes) -> None:
+    def write(self, offset: int, *chunks: Chunk) -> None:
         # Each system call hands over the interpreter lock, so an append makes only one.
         if offset != self._offset:
             self._file.seek(offset)
         self._offset = -1
-        left = memoryview(data)
+        left = deque(filter(None, chunks))
         while left:
-            left = left[self._file.write(left) :]
-        self._offset = offset + len(data)
+            written = _write_some(self._file.fileno(), left)
+            offset += written
+            while left and written >= len(left[0]):
+                written -= len(left.popleft())
+            if written:
+                left[0] = memoryview(left[0])[written:]
+        self._offset = offset
         if self._sync_after_write:
             self.sync()
 
@@ -88,6 +96,12 @@ class DiskFile:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _write_some(descriptor: int, chunks: deque[Chunk]) -> int:
+    if sys.platform == "win32":
+        return os.write(descriptor, chunks[0])
+    return os.writev(descriptor, list(islice(chunks, _CHUNKS_PER_WRITE)))
 
 
 def _create_private(extra_flags: int, path: str, flags: int) -> int:

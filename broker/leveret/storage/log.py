@@ -9,13 +9,14 @@ from typing import Final, final
 from librt.strings import BytesWriter
 from mypy_extensions import i64
 
+from leveret.body import parts_of
 from leveret.scheduling import UNTIL_WOKEN, Steps, Task
 from leveret.storage import batches, records
 from leveret.storage.io import Io
 from leveret.storage.message import Message
-from leveret.storage.ports import Brief, Segments
+from leveret.storage.ports import Brief, Chunk, Segments
 
-_COPY_LIMIT: Final = 64 * 1024  # a larger body joins its batch on the worker's time
+_COPY_LIMIT: Final = 64 * 1024  # a larger body is written from where it lies
 _BRIEF_BATCH: Final = 8 * 1024
 _INLINE_READ_LIMIT: Final = 2 * 1024 * 1024
 _SYNC_BOUNDS: Final = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0]
@@ -55,7 +56,7 @@ class Log:
         self.after_segment: Task | None = None
         self.sync_seconds = Histogram(tuple(_SYNC_BOUNDS))
         self.out = BytesWriter()
-        self._chunks: list[bytes] = []
+        self._chunks: list[Chunk] = []
         self._chunks_size: i64 = 0
         self._flags: i64 = 0
         self._wanted = False
@@ -82,11 +83,12 @@ class Log:
     def append_message(self, message: Message) -> i64:
         location = self.end()
         records.write_message_head(self.out, message, location)
-        if len(message.body) <= _COPY_LIMIT:
-            self.out.write(message.body)
+        body = message.body
+        if isinstance(body, bytes) and len(body) <= _COPY_LIMIT:
+            self.out.write(body)
         else:
-            self._chunks_size += len(self.out) + len(message.body)
-            self._chunks += [self.out.getvalue(), message.body]
+            self._chunks_size += len(self.out) + message.body_size
+            self._chunks += [self.out.getvalue(), *parts_of(body)]
             self.out.truncate(0)
         self.commit()
         return location
@@ -152,12 +154,12 @@ class Log:
         brief = self.batch_start - position <= _BRIEF_BATCH and not flags and position != segment
         self.io.run(Brief(job) if brief else job, self._written)
 
-    def _write(self, segment: int, at: int, floor: int, flags: int, chunks: list[bytes]) -> None:
-        batch = batches.pack_batch(self.log_id, at, floor, self.last_crash, flags, chunks)
-        chunks.clear()
+    def _write(self, segment: int, at: int, floor: int, flags: int, chunks: list[Chunk]) -> None:
+        header = batches.header_for(self.log_id, at, floor, self.last_crash, flags, chunks)
         last = bool(flags & batches.LAST_IN_SEGMENT)
         started = time.monotonic()
-        self.segments.append(segment, at - segment, batch, last=last)
+        self.segments.append(segment, at - segment, header, *chunks, last=last)
+        chunks.clear()
         self.sync_seconds.count(time.monotonic() - started)
 
     def _written(self, _: object) -> None:

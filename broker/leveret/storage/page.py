@@ -3,7 +3,7 @@
 from typing import Final, final
 
 from librt.vecs import extend, vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from leveret.scheduling import NEVER
 from leveret.storage.message import Message
@@ -45,21 +45,40 @@ class Memory:
 
 
 @final
+@mypyc_attr(acyclic=True)
+class Depths:
+    """The totals of several backlogs."""
+
+    def __init__(self) -> None:
+        self.held: i64 = 0
+        self.ready: i64 = 0
+
+
+@final
+@mypyc_attr(acyclic=True)
 class Tally:
     """The totals of a backlog's pages."""
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
+        self.shared = Depths()
         self.live: i64 = 0
         self.held: i64 = 0
         self.ready: i64 = 0
         self.ready_bytes: i64 = 0
+
+    def count_towards(self, depths: Depths) -> None:
+        self.shared = depths
+        depths.held += self.held
+        depths.ready += self.ready
 
     def add(self, page: Page, sign: i64) -> None:
         self.live += sign * page.live
         self.held += sign * page.held
         self.ready += sign * page.ready
         self.ready_bytes += sign * page.ready_bytes
+        self.shared.held += sign * page.held
+        self.shared.ready += sign * page.ready
 
 
 @final
@@ -225,10 +244,12 @@ class Page:
         if state & HELD:
             self.held += sign
             tally.held += sign
+            tally.shared.held += sign
         elif not state & WAITING:
             body_bytes = sign * (sizes & 0xFFFFFFFF)
             self.ready += sign
             tally.ready += sign
+            tally.shared.ready += sign
             self.ready_bytes += body_bytes
             tally.ready_bytes += body_bytes
         record_bytes: i64 = sizes >> 32 if state & WRITER else 0
@@ -322,7 +343,7 @@ _ZEROS: Final = vec[i64]([0] * (PAGE_SLOTS * _WORDS))
 
 
 def sizes_of(message: Message) -> i64:
-    return (MESSAGE_OVERHEAD + message.size()) << 32 | len(message.body)
+    return (MESSAGE_OVERHEAD + message.size()) << 32 | message.body_size
 
 
 def _no_messages(count: i64) -> list[Message | None]:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
+from leveret.body import joined
 from leveret.scheduling import Scheduler, Task
 from leveret.storage import records
 from leveret.storage.errors import Damage, IndexDamage
@@ -17,6 +18,8 @@ from leveret.storage.page import HELD, LIVE, PAGE_BITS, PAGE_SLOTS, STORED, WRIT
 
 _READ_AHEAD_BYTES: Final = 512 * 1024
 _READ_GAP: Final = 4096  # skipping less than this is dearer than reading it
+_BODIES_PER_STRETCH: Final = 8
+_STRETCH_MS: Final = 1000
 PAGE_WORK: Final = 128  # the budget that a pass over one page's slots takes
 
 # A sequence number, and the location that its slot had when a read was started.
@@ -28,6 +31,7 @@ class Cache:
     """Bounds the bodies and pages in memory, for all stores together. The oldest leave first.
 
     A lane's last page, and any page with a held message, keeps its slots but not its bodies.
+    A few long bodies on their way to a consumer would fill it, so it stretches for them a while.
     """
 
     def __init__(
@@ -36,22 +40,35 @@ class Cache:
         max_bytes: i64 = 16 << 20,
         max_pages: i64 = 48,
         page_bits: i64 = PAGE_BITS,
+        max_stretch: i64 = 0,
     ) -> None:
         self.page_bits = page_bits
         self.scheduler = scheduler
         self.memory = Memory()
         self.max_bytes = max_bytes
         self.max_pages = max_pages
+        self._max_stretch = max_stretch
+        self._room = max_bytes  # with the stretch
         self._with_bodies: OrderedDict[Page, Pager] = OrderedDict()
         self._with_slots: OrderedDict[Page, Pager] = OrderedDict()
         self._unwanted: list[tuple[Page, Pager]] = []
         self._task = Task(self._shrink)
+        self._relax_task = Task(self._relax)
+
+    def stretch_for(self, body_size: i64) -> None:
+        stretch = min(_BODIES_PER_STRETCH * body_size, self._max_stretch)
+        self._room = max(self._room, self.max_bytes + stretch)
+        self.scheduler.by_real_time(self.scheduler.real_now + _STRETCH_MS, self._relax_task)
+
+    def _relax(self) -> None:
+        self._room = self.max_bytes
+        self.scheduler.soon(self._task)
 
     def bodies_added(self, page: Page, pager: Pager) -> None:
         if not page.listed_for_bodies:
             page.listed_for_bodies = True
             self._with_bodies[page] = pager
-        if self.memory.used > self.max_bytes:
+        if self.memory.used > self._room:
             self.scheduler.soon(self._task)
 
     def slots_unpinned(self, page: Page, pager: Pager) -> None:
@@ -74,7 +91,8 @@ class Cache:
         page.listed_for_bodies = page.listed_for_slots = False
 
     def is_overfull(self) -> bool:
-        return self.memory.used > 2 * self.max_bytes or len(self._with_slots) > 2 * self.max_pages
+        too_many_pages = len(self._with_slots) > 2 * self.max_pages
+        return too_many_pages or self.memory.used > self._room + self.max_bytes
 
     def _shrink(self) -> None:
         while self.scheduler.spend(PAGE_WORK):
@@ -85,7 +103,7 @@ class Cache:
                 page, pager = self._with_slots.popitem(last=False)
                 page.listed_for_slots = False
                 pager.page_out(page)
-            elif self.memory.used > self.max_bytes and self._with_bodies:
+            elif self.memory.used > self._room and self._with_bodies:
                 page, pager = self._with_bodies.popitem(last=False)
                 page.listed_for_bodies = False
                 pager.evict_bodies(page)
@@ -95,6 +113,7 @@ class Cache:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class ReadAhead:
     """How many bodies to read at once. It grows while a reader moves forward without gaps."""
 
@@ -150,7 +169,7 @@ class Pager:
         if record is None:
             self._io.fail(IndexDamage(self.index.describe(location)))
         else:
-            page.unpack(record.body)
+            page.unpack(joined(record.body))
             self.cache.slots_unpinned(page, self)
 
     def fetch(self, page: Page, slot: i64, ahead: ReadAhead, waiter: Task) -> Message | None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol
 
+Chunk = bytes | memoryview
+
 
 class Brief[T]:
     """Marks a job that usually takes little longer than handing it to a thread and back."""
@@ -30,7 +32,7 @@ class Segments(Protocol):
     def sizes(self) -> dict[int, int]:
         """The size of each segment, oldest first. It may exceed what was appended."""
 
-    def append(self, segment: int, offset: int, data: bytes, *, last: bool) -> None:
+    def append(self, segment: int, offset: int, *chunks: Chunk, last: bool) -> None:
         """Stores a batch for good. If it is its segment's `last`, the next one exists too."""
 
     def read(self, segment: int, offset: int, size: int) -> bytes:
@@ -52,7 +54,7 @@ class Segments(Protocol):
 
 class File(Protocol):
     def size(self) -> int: ...
-    def write(self, offset: int, data: bytes) -> None: ...
+    def write(self, offset: int, *chunks: Chunk) -> None: ...
     def sync(self) -> None: ...
     def close(self) -> None: ...
 

@@ -11,8 +11,9 @@ from librt.strings import (
     write_i64_le,
 )
 from mypy_extensions import i32, i64
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64, xxh3_64_digest
 
+from leveret.body import Body, body_in
 from leveret.storage.message import Message
 
 MESSAGE: Final = 1  # checksum, four lengths, then address, note, properties and body
@@ -65,7 +66,7 @@ def write_message_head(out: BytesWriter, message: Message, location: i64) -> Non
     write_i32_le(out, i32(len(message.address)))
     write_i32_le(out, i32(len(message.note)))
     write_i32_le(out, i32(len(message.properties)))
-    write_i32_le(out, i32(len(message.body)))
+    write_i32_le(out, i32(message.body_size))
     out.write(message.address)
     out.write(message.note)
     out.write(message.properties)
@@ -82,7 +83,7 @@ def read_message(data: bytes, at: i64, size: i64, location: i64) -> Message | No
     message = Message(
         data[address_at:note_at],
         data[properties_at:body_at],
-        data[body_at : at + size],
+        body_in(data, body_at, at + size),
         data[note_at:properties_at],
     )
     return message if word(data, at, 0) == _checksum(message, location) else None
@@ -118,6 +119,13 @@ def _checksum(message: Message, location: i64) -> i64:
     return _hash(message.body, _hash(message.properties, checksum))
 
 
-def _hash(data: bytes, seed: i64) -> i64:
+def _hash(data: Body, seed: i64) -> i64:
     """The low 62 bits of XXH3, which on short inputs is several times as fast as a CRC."""
-    return read_i64_be(_xxh3(data, seed), 0) & 0x3FFF_FFFF_FFFF_FFFF
+    if isinstance(data, bytes):
+        digest = _xxh3(data, seed)
+    else:
+        hasher = xxh3_64(seed=seed)
+        for part in data.parts:
+            hasher.update(part)
+        digest = hasher.digest()
+    return read_i64_be(digest, 0) & 0x3FFF_FFFF_FFFF_FFFF

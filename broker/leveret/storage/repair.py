@@ -71,7 +71,7 @@ class _Writer:
         last = end - self._segment >= self._layout.segment_size
         flags |= batches.LAST_IN_SEGMENT if last else 0
         self._batches.append(
-            batches.pack_batch(self._layout.log_id, self.position, self._first, 0, flags, [content])
+            batches.pack_batch(self._layout.log_id, self.position, self._first, flags, content)
         )
         self.position = end
         if last:

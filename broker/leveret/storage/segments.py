@@ -2,7 +2,7 @@
 
 import contextlib
 
-from leveret.storage.ports import File, Folder
+from leveret.storage.ports import Chunk, File, Folder
 
 _SPARES = 2
 _GROWTH = 256 * 1024
@@ -41,15 +41,16 @@ class SegmentFiles:
                 found[int(position, 16)] = size
         return found
 
-    def append(self, segment: int, offset: int, data: bytes, *, last: bool) -> None:
+    def append(self, segment: int, offset: int, *chunks: Chunk, last: bool) -> None:
         file = self._open(segment)
-        end = offset + len(data)
+        end = offset + sum(map(len, chunks))
         if last:
             self._create(segment + end)
-        elif self._synced and end > self._file_size and len(data) < self._growth // 4:
-            data += bytes(-end % self._growth)
-        file.write(offset, data)
-        self._file_size = max(self._file_size, offset + len(data))
+        elif self._synced and end > self._file_size and end - offset < self._growth // 4:
+            padding = bytes(-end % self._growth)
+            chunks, end = (*chunks, padding), end + len(padding)
+        file.write(offset, *chunks)
+        self._file_size = max(self._file_size, end)
 
     def _open(self, segment: int) -> File:
         if self._file is None or segment != self._file_segment:

@@ -25,6 +25,7 @@ from leveret.storage.ports import Workers
 from leveret.storage.recovery import discard_checkpoint, recover
 
 _SEGMENTS_PER_CHECKPOINT: Final = 8  # bounds the replay after a crash
+_RELEASE_WORK: Final = 4
 _SURVEY_MS: Final = 1000
 
 
@@ -154,11 +155,20 @@ class Store:
 
     def _shut(self, error: Exception | None) -> None:
         self._job.abandon()
-        self._io.stop(partial(self._release, error))
+        self._io.stop(partial(self._begin_release, error))
 
-    def _release(self, error: Exception | None) -> None:
-        for backlog_id in list(self.contents.backlogs):
-            self.contents.forget_backlog(backlog_id)
+    def _begin_release(self, error: Exception | None) -> None:
+        Job(self.scheduler, partial(self._release, error))
+
+    def _release(self, error: Exception | None, task: Task) -> Steps:
+        backlogs, definitions = self.contents.backlogs, self.contents.definitions.entries
+        while backlogs or definitions:
+            if backlogs:
+                backlogs.popitem()[1].release_memory()
+            else:
+                definitions.popitem()
+            if not self.scheduler.spend(_RELEASE_WORK):
+                yield NEXT_TURN
         self.contents.folder.close_readers()
         self._workers.submit(partial(self._close_files, error), self._closed, self._closed)
 

@@ -49,10 +49,10 @@ class Explanation:
         for key in keys:
             targets |= dict.fromkeys(exchange.matcher.match(key, self._properties))
             yield
-        for target in targets:
+        for target in cast(dict[Queue | Exchange, None], targets):
             bindings = yield from self._bindings_between(exchange, target, keys)
             via = "binding" if exchange.name else "default"
-            self._hop(exchange, cast(Queue | Exchange, target), via, bindings)
+            self._hop(exchange, target, via, bindings)
             yield
         if not targets:
             self.remarks.append(_why_nowhere(self._vhost, exchange))
@@ -60,10 +60,10 @@ class Explanation:
                 self._hop(exchange, self._vhost.exchanges[exchange.alternate], "alternate", [])
 
     def _bindings_between(
-        self, exchange: Exchange, target: object, keys: list[bytes]
+        self, exchange: Exchange, target: Queue | Exchange, keys: list[bytes]
     ) -> Generator[None, None, list[Binding]]:
         """Those that match."""
-        candidates = [b for b in self._vhost.inbound.get(target, {}) if b.source == exchange.name]
+        candidates = [each for each in target.inbound if each.source == exchange.name]
         if len(candidates) < 2:
             return candidates
         matching = []

@@ -9,7 +9,7 @@ from leveret.queues.delay_line import DelayLine
 from leveret.queues.exits import REASONS
 from leveret.queues.queue import Queue, QueueHost
 from leveret.routing.exchange import Exchange
-from leveret.routing.router import DELAY_HEADER, Router, requested_delay
+from leveret.routing.router import DELAY_HEADER, Journey, Router, requested_delay
 from leveret.storage.message import Message
 from leveret.vhost import notes
 from leveret.vhost.deaths import History
@@ -86,7 +86,9 @@ class Forwarder:
         if exchange is None:
             return []
         keys = notes.routing_keys(message, properties)
-        routed = cast(list[Queue], self._router.route_keys(exchange, keys, properties, message))
+        routed = cast(
+            list[Queue], Journey(self._router, exchange, keys, properties, message).finish()
+        )
         return [queue for queue in routed if not queue.deleted]  # its bindings may outlast it
 
     def _enqueue(self, targets: list[Queue], message: Message, properties: Properties) -> bool:

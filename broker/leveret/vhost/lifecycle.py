@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Final
 
-from leveret.scheduling import Task
+from leveret.scheduling import Job, Steps, Task
 from leveret.storage.contents import Layout
 from leveret.storage.errors import Damage, IndexDamage, NewerFormat, StorageError
 from leveret.storage.pager import Cache
@@ -35,6 +36,7 @@ class VhostRunner:
         self.vhost: VirtualHost | None = None
         self.problem: Exception | None = None
         self.store: Store | None = None
+        self._halted: VirtualHost | None = None  # while its store is closing
         self._layout = layout
         self._cache = cache
         self._workers = workers
@@ -53,14 +55,16 @@ class VhostRunner:
         """Its connections must have ended. It has stopped once `store` is None."""
         self.stopping = True
         self._cache.scheduler.cancel_timer(self._restart)
-        self._halt()
-        if self.store is not None:
+        vhost, self.vhost = self.vhost, None
+        if vhost is not None:
+            self._halt(vhost)
+        elif self.store is not None:
             self.store.close()
 
-    def _halt(self) -> None:
-        if self.vhost is not None:
-            self.vhost.halt()
-            self.vhost = None
+    def _halt(self, vhost: VirtualHost) -> None:
+        vhost.halt()
+        self._halted = vhost
+        Job(self._cache.scheduler, partial(_wind_down, vhost))
 
     def _opened(self, store: Store) -> None:
         if self.stopping:
@@ -84,12 +88,20 @@ class VhostRunner:
         vhost, self.vhost = self.vhost, None
         self._on_change(self)
         if vhost is not None:
-            vhost.halt()
+            self._halt(vhost)
 
     def _closed(self) -> None:
         self.store = None
+        vhost, self._halted = self._halted, None
+        if vhost is not None:
+            Job(self._cache.scheduler, vhost.dismantle, at_once=False)
         if not self.stopping and not isinstance(self.problem, Damage | NewerFormat):
             scheduler = self._cache.scheduler
             scheduler.by_real_time(scheduler.real_now + self._pause, self._restart)
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_MS)
         self._on_change(self)
+
+
+def _wind_down(vhost: VirtualHost, task: Task) -> Steps:
+    yield from vhost.close_queues()
+    vhost.store.close()

@@ -81,7 +81,7 @@ def _would_overflow(queue: Queue, message: Message) -> bool:
     limits, tally = queue.settings, queue.tally
     if not limits.drops_head or queue.spec.type == STREAM:
         return False
-    size = tally.ready_bytes + len(message.body)
+    size = tally.ready_bytes + message.body_size
     return tally.ready >= limits.max_length or size > limits.max_bytes
 
 

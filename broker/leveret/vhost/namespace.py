@@ -18,8 +18,9 @@ from leveret.routing.bindings import Binding
 from leveret.routing.exchange import DELAYED, Exchange, ExchangeSpec, make_matcher
 from leveret.routing.router import Router, requested_delay
 from leveret.routing.simple import NameMatcher
-from leveret.scheduling import TURN_BUDGET, Task
+from leveret.scheduling import NEXT_TURN, TURN_BUDGET, Steps, Task
 from leveret.storage.message import Message
+from leveret.storage.page import Depths
 from leveret.storage.store import Store
 from leveret.vhost import stored
 from leveret.vhost.forwarding import Forwarder
@@ -34,6 +35,7 @@ BUILT_IN_EXCHANGES: Final = {
     "amq.rabbitmq.log": "topic",
     "amq.rabbitmq.trace": "topic",
 }
+_CLOSE_WORK: Final = 8
 _UNBIND_WORK: Final = 8
 _UNBINDS_PER_TURN: Final = TURN_BUDGET // _UNBIND_WORK
 
@@ -46,23 +48,25 @@ class Namespace(QueueHost):
         self.store = store
         self.config = config
         self.queues_by_creator: Counter[str] = Counter()
+        self.depths = Depths()  # of the listed queues
         self.queues_created = 0
         self.queues_deleted = 0
         self.stopping = False
+        self._halted = False
         self.version: i64 = 1  # changes with anything that could change a route
         self.queues: dict[str, Queue] = {}
+        self.unlisted_queues: dict[str, Queue] = {}
         self.exchanges: dict[str, Exchange] = {}
-        self.inbound: dict[object, dict[Binding, None]] = {}  # by destination
         self.loose_bindings: list[Binding] = []  # of what has been removed
         self._removed_queues: dict[str, Queue] = {}  # both are kept while bindings are loose
         self._removed_exchanges: dict[str, Exchange] = {}
         self._tidy_task = Task(self._tidy)
         self._waiting_for_tidy: list[Task] = []
-        self.by_name = NameMatcher()
         self.router = Router(self.exchanges, store.scheduler)
         self.forwarder = Forwarder(self, self.exchanges, self.queues, self.router)
         self.exchanges[""] = Exchange(
-            ExchangeSpec("", "direct", True, False, False, {}), self.by_name
+            ExchangeSpec("", "direct", True, False, False, {}),
+            NameMatcher(self.queues, self.unlisted_queues),
         )
         for built_in, kind in BUILT_IN_EXCHANGES.items():
             spec = ExchangeSpec(built_in, kind, True, False, "rabbitmq" in built_in, {})
@@ -92,7 +96,7 @@ class Namespace(QueueHost):
 
     def add_queue(self, spec: QueueSpec, backlog_id: int = 0, listed: bool = True) -> Queue:
         if (namesake := self._removed_queues.get(spec.name)) is not None:
-            self._remove_now(list(self.inbound.get(namesake, {})))
+            self._remove_now(list(namesake.inbound))
         settings = self.settings_for(spec) if listed else QueueSettings(spec.type, {})
         backlog = self.store.backlog(backlog_id)
         queue: Queue
@@ -103,9 +107,11 @@ class Namespace(QueueHost):
         queue.configure(settings)
         if listed:
             self.queues[spec.name] = queue
+            queue.tally.count_towards(self.depths)
             self.queues_by_creator[spec.creator] += 1
             self.queues_created += 1
-        self.by_name.by_name[spec.name.encode()] = [queue]
+        else:
+            self.unlisted_queues[spec.name] = queue
         self.version += 1
         return queue
 
@@ -119,7 +125,7 @@ class Namespace(QueueHost):
 
     def add_binding(self, binding: Binding) -> None:
         self.exchanges[binding.source].add(binding)
-        self.inbound.setdefault(binding.destination, {})[binding] = None
+        _inbound_at_end_of(binding)[binding] = None
         self.version += 1
 
     def save_binding(self, binding: Binding) -> None:
@@ -130,11 +136,12 @@ class Namespace(QueueHost):
         if self.queues.pop(queue.name, None) is not None:
             self.queues_by_creator[queue.spec.creator] -= 1
             self.queues_deleted += 1
-        del self.by_name.by_name[queue.name.encode()]
+        else:
+            del self.unlisted_queues[queue.name]
         if queue.owner is not None:
-            del queue.owner[queue]
+            queue.owner.remove(queue)
         self._removed_queues[queue.name] = queue
-        self.remove_bindings(list(self.inbound.get(queue, {})))
+        self.remove_bindings(list(queue.inbound))
         self._end(queue)
         if queue.journaled:
             self.store.forget(stored.queue_key(queue.name))
@@ -211,19 +218,15 @@ class Namespace(QueueHost):
         return self._bindings_of(exchange)
 
     def _bindings_of(self, exchange: Exchange) -> list[Binding]:
-        return list(exchange.bindings.values()) + list(self.inbound.get(exchange, {}))
+        return list(exchange.bindings.values()) + list(exchange.inbound)
 
     def _unlink(self, source: Exchange, binding: Binding) -> None:
         if _is_durable(source, binding):
             self.store.forget(stored.binding_key(binding))
-        source.remove(binding)
-        inbound = self.inbound[binding.destination]
-        del inbound[binding]
-        if not inbound:
-            del self.inbound[binding.destination]
+        _detach(source, binding)
 
     def keeps_up(self, waiter: Task) -> bool:
-        return self.store.keeps_up(waiter)
+        return not self._halted and self.store.keeps_up(waiter)
 
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
         return self.forwarder.dead_letter(queue, message, fate, must_arrive)
@@ -234,15 +237,50 @@ class Namespace(QueueHost):
             self.remove_queue(queue)
 
     def halt(self) -> None:
-        """Stops every timer and consumer, and leaves what is stored as it is."""
-        self.stopping = True
+        """From now on no message moves, and what is stored stays as it is."""
+        self.stopping = self._halted = True
         self.loose_bindings.clear()  # the next start drops them
         self._continue_tidying()
-        for exchange in self.exchanges.values():
-            if isinstance(exchange.delay_line, Queue):
-                exchange.delay_line.close()
-        for queue in self.queues.values():
+        for queue in self._all_queues():
+            queue.deleted = True
+
+    def _all_queues(self) -> list[Queue]:
+        lines = [each.delay_line for each in self.exchanges.values()]
+        return [line for line in lines if isinstance(line, Queue)] + list(self.queues.values())
+
+    def close_queues(self) -> Steps:
+        """For a Job, after `halt`: stops every timer and consumer."""
+        for queue in self._all_queues():
             queue.close()
+            if not self.store.scheduler.spend(_CLOSE_WORK):
+                yield NEXT_TURN
+
+    def dismantle(self, task: Task) -> Steps:
+        """For a Job, once the store has closed: frees its objects a few at a time."""
+        scheduler = self.store.scheduler
+        while self.exchanges:
+            exchange = self.exchanges.popitem()[1]
+            bindings = list(exchange.bindings.values())
+            while bindings:
+                _detach(exchange, bindings.pop())
+                if not scheduler.spend(_UNBIND_WORK):
+                    yield NEXT_TURN
+            if not scheduler.spend(_CLOSE_WORK):
+                yield NEXT_TURN
+        while self.queues:
+            self.queues.popitem()
+            if not scheduler.spend(_CLOSE_WORK):
+                yield NEXT_TURN
+
+
+def _detach(source: Exchange, binding: Binding) -> None:
+    source.remove(binding)
+    del _inbound_at_end_of(binding)[binding]
+
+
+def _inbound_at_end_of(binding: Binding) -> dict[Binding, None]:
+    end = binding.destination
+    return end.inbound if isinstance(end, Exchange) else cast(Queue, end).inbound
 
 
 def _is_durable(source: Exchange, binding: Binding) -> bool:

@@ -4,9 +4,11 @@ from typing import Final, cast, final
 
 from mypy_extensions import i64
 
+from leveret.body import Body
 from leveret.queues.queue import Queue
 from leveret.routing.bindings import NOWHERE, Destinations
 from leveret.routing.exchange import Exchange
+from leveret.routing.router import Journey
 from leveret.scheduling import TURN_BUDGET
 from leveret.storage.message import Message
 from leveret.vhost import notes
@@ -51,9 +53,10 @@ class Route:
         self._exchange_prefix = b"\0"
         self._checks_keys = False
         self._address = b""
-        self._queues = NOWHERE
+        self.queues = NOWHERE
+        self._journey: Journey | None = None
 
-    def make_message(self, address: bytes, properties: Properties, body: bytes) -> Message:
+    def make_message(self, address: bytes, properties: Properties, body: Body) -> Message:
         if properties.flags & _CHECKED_PROPERTIES:
             properties.expiration()
             if properties.has(USER_ID):
@@ -62,15 +65,19 @@ class Route:
             return _with_blind_keys_hidden(address, properties, body)
         return Message(address, properties.raw, body)
 
-    def queues_for(self, message: Message, properties: Properties) -> Destinations:
+    def find_queues(self, message: Message, properties: Properties) -> bool:
+        """Sets `queues`. If that takes more turns, this and then `go_on` return False."""
         current = self._version == self._vhost.version
-        if not current or message.address != self._address or properties.has_extra_keys:
-            if not current or not message.address.startswith(self._exchange_prefix):
-                self._aim_at(exchange_of(message.address))
-            self._route(message, properties)
+        if current and message.address == self._address and not properties.has_extra_keys:
+            return self._counted()
+        if not current or not message.address.startswith(self._exchange_prefix):
+            self._aim_at(exchange_of(message.address))
+        return self._route(message, properties)
+
+    def _counted(self) -> bool:
         self._exchange.published_in += 1
-        self._exchange.published_out += len(self._queues)
-        return self._queues
+        self._exchange.published_out += len(self.queues)
+        return True
 
     def _aim_at(self, encoded_name: bytes) -> None:
         vhost, name = self._vhost, encoded_name.decode("utf-8", "surrogateescape")
@@ -82,22 +89,38 @@ class Route:
         self._checks_keys = self._sender.checks_keys_of(exchange)
         self._version, self._address = vhost.version, b""
 
-    def _route(self, message: Message, properties: Properties) -> None:
+    def _route(self, message: Message, properties: Properties) -> bool:
         router, exchange = self._vhost.router, self._exchange
         if self._checks_keys:
             for key in notes.routing_keys(message, properties):
                 self._sender.check_key(exchange, key)
-        if properties.has_extra_keys:
-            keys = notes.routing_keys(message, properties)
-            self._queues = router.route_keys(exchange, keys, properties, message)
-        else:
-            self._queues = router.route(
-                exchange, routing_key_of(message.address), properties, message
-            )
-        self._address = b"" if router.is_one_off or properties.has_extra_keys else message.address
+        self._address = b"" if properties.has_extra_keys else message.address
+        if self._address:
+            found = router.route_at_once(exchange, routing_key_of(message.address), properties)
+            if found is not None:
+                return self._found(found, exchange.matcher.reads_properties())
+        keys = notes.routing_keys(message, properties)
+        self._journey = Journey(router, exchange, keys, properties, message)
+        return self.go_on()
+
+    def go_on(self) -> bool:
+        journey = self._journey
+        assert journey is not None
+        found = journey.advance()
+        return found is not None and self._found(found, journey.is_one_off)
+
+    def _found(self, queues: Destinations, is_one_off: bool) -> bool:
+        self.queues, self._journey = queues, None
+        if is_one_off:
+            self._address = b""
+        return self._counted()
+
+    def forget(self) -> None:
+        """Also gives up a search that has not ended."""
+        self._address, self.queues, self._journey = b"", NOWHERE, None
 
 
-def _with_blind_keys_hidden(address: bytes, properties: Properties, body: bytes) -> Message:
+def _with_blind_keys_hidden(address: bytes, properties: Properties, body: Body) -> Message:
     headers = properties.headers()
     for name in ("CC", "BCC"):
         if name in headers and headers[name][0] != tables.ARRAY:
@@ -127,7 +150,7 @@ def count_publish(
     vhost: VirtualHost, queues: Destinations, message: Message, returned: bool
 ) -> None:
     vhost.traffic.count_publish(len(queues), returned)
-    vhost.body_sizes.count(len(message.body))
+    vhost.body_sizes.count(message.body_size)
 
 
 def hand_to(queues: Destinations, message: Message, properties: Properties) -> bool:

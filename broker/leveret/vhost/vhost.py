@@ -29,7 +29,7 @@ _POLICY_WORK: Final = 64
 _EARLIER_ARGUMENTS_KEPT: Final = 16
 
 # A connection's exclusive queues. It also stands for that connection in every operation.
-Owner = dict[Queue, None]
+Owner = set[Queue]
 
 
 @final
@@ -139,7 +139,7 @@ class VirtualHost(Namespace):
         queue = self.add_queue(spec)
         if owner is not None:
             queue.owner, queue.journaled = owner, False
-            owner[queue] = None
+            owner.add(queue)
         self.save_queue(queue)
         return queue
 

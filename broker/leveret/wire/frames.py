@@ -19,7 +19,7 @@ FRAME_END: Final = 0xCE
 PREFIX_SIZE: Final = 7  # type, channel and payload size
 OVERHEAD: Final = 8
 MIN_FRAME_MAX: Final = 4096
-CRUMB: Final = 1024  # smaller pieces are joined as they come, since each costs an object
+_CRUMB: Final = 1024  # smaller pieces are joined as they come, since each costs an object
 _WORTH_SPLITTING: Final = 16 * 1024
 HEARTBEAT_FRAME: Final = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 
@@ -79,7 +79,7 @@ class FrameReader:
                     return data[at:]
         while self._missing:
             piece = data[at : at + self._missing]
-            if len(self._pieces[-1]) + len(piece) < CRUMB:
+            if len(self._pieces[-1]) + len(piece) < _CRUMB:
                 self._pieces[-1] += piece
             else:
                 self._pieces.append(piece)

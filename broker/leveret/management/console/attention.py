@@ -3,6 +3,8 @@
 import heapq
 import time
 from collections.abc import Iterable, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple, cast
 
 from leveret.access.grants import READ
@@ -11,7 +13,7 @@ from leveret.management import browsing, health
 from leveret.management.console.links import link, object_link
 from leveret.management.console.visits import Visit
 from leveret.management.console.wording import counted, duration
-from leveret.management.pacing import paced_filter, paced_map
+from leveret.management.pacing import in_slices, paced_filter, paced_map
 from leveret.management.sampling import COUNTERS, READY, Sampler, reading_of
 from leveret.management.topology import DEFAULT_EXCHANGE
 from leveret.queues.arguments import STREAM
@@ -50,7 +52,7 @@ async def concerns(visit: Visit, vhosts: Sequence[VirtualHost]) -> list[Concern]
     return [
         *_outages(visit),
         *_abridged([each for each in map(_lost_dead_letters, vhosts) if each], "vhost", "vhosts"),
-        *_growing(growing),
+        *await _growing(growing),
         *_abridged([each for each in unroutable if each], "vhost", "vhosts"),
         *_abridged([each for each in holds if each], "consumer", _FULLEST_CHANNELS),
         *map(_dead_letters, dead),
@@ -87,11 +89,14 @@ def _is_growing(sampler: Sampler, queue: Queue) -> bool:
     return is_recent and traffic.published > 0
 
 
-def _deepest(queues: Iterable[Queue], count: int) -> list[Queue]:
-    return heapq.nlargest(count, queues, key=lambda queue: queue.tally.ready)
+async def _deepest(queues: Iterable[Queue], count: int) -> list[Queue]:
+    deepest: list[Queue] = []
+    async for some in in_slices(queues):
+        deepest = heapq.nlargest(count, chain(deepest, some), key=attrgetter("tally.ready"))
+    return deepest
 
 
-def _growing(queues: list[Queue]) -> list[Concern]:
+async def _growing(queues: list[Queue]) -> list[Concern]:
     found = [
         Concern(
             queue.name,
@@ -99,7 +104,7 @@ def _growing(queues: list[Queue]) -> list[Concern]:
             f"{counted(queue.tally.ready, 'message')} waiting",
             object_link("queue", queue.host.name, queue.name),
         )
-        for queue in _deepest(queues, _MOST_OF_A_KIND)
+        for queue in await _deepest(queues, _MOST_OF_A_KIND)
     ]
     return _abridged(found, "queue", link("queues", sort="-messages_ready"), len(queues))
 
@@ -115,10 +120,11 @@ async def _dead_letter_queues(
     def may_get_them(queue: Queue) -> bool:
         vhost = cast(VirtualHost, queue.host)
         return ((vhost, "") in exchanges and (vhost, queue.name) in keys) or any(
-            (vhost, binding.source) in exchanges for binding in vhost.inbound.get(queue, ())
+            (vhost, binding.source) in exchanges for binding in queue.inbound
         )
 
-    likely = _deepest(await paced_filter(may_get_them, untended if senders else ()), _MOST_PEEKS)
+    takers = await paced_filter(may_get_them, untended if senders else ())
+    likely = await _deepest(takers, _MOST_PEEKS)
     return [queue for queue in likely if await _starts_with_dead_letter(visit, queue)]
 
 
@@ -169,7 +175,7 @@ async def _channels_holding(queues: list[Queue]) -> list[Deliveries]:
     def holders(queue: Queue) -> list[Deliveries]:
         return [c.deliveries for c in queue.consumers if c.unacked and isinstance(c, Subscription)]
 
-    found = await paced_map(holders, [queue for queue in queues if queue.consumers])
+    found = await paced_map(holders, await paced_filter(attrgetter("consumers"), queues))
     return list(dict.fromkeys(deliveries for each in found for deliveries in each))
 
 

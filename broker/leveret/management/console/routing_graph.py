@@ -40,7 +40,7 @@ def _worth_showing(vhost: VirtualHost) -> list[Place]:
     exchanges = [
         exchange
         for name, exchange in vhost.exchanges.items()
-        if exchange.bindings or vhost.inbound.get(exchange) or name[:4] not in ("", "amq.")
+        if exchange.bindings or exchange.inbound or name[:4] not in ("", "amq.")
     ]
     return [*exchanges, *vhost.queues.values()]
 
@@ -94,7 +94,7 @@ def _some_of(vhost: VirtualHost, bindings: Iterable[Binding]) -> Iterator[Bindin
 
 
 def _arrows_into(vhost: VirtualHost, place: Place) -> Iterator[Arrow]:
-    for binding in _some_of(vhost, vhost.inbound.get(place, ())):
+    for binding in _some_of(vhost, place.inbound):
         yield Arrow(vhost.exchanges[binding.source], place, "binding", _label_of(binding))
 
 
@@ -118,7 +118,7 @@ def _fallbacks_of(vhost: VirtualHost, place: Place) -> Iterator[Arrow]:
 def _default_arrows(vhost: VirtualHost, places: list[Place]) -> Iterator[Arrow]:
     """Every queue has one, so it is drawn only where it is the sole way in."""
     for place in places:
-        if isinstance(place, Queue) and not vhost.inbound.get(place):
+        if isinstance(place, Queue) and not place.inbound:
             yield Arrow(vhost.exchanges[""], place, "default", place.name)
 
 

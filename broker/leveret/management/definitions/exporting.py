@@ -1,4 +1,6 @@
+from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 
 import msgspec
 
@@ -8,7 +10,6 @@ from leveret.management import accounts, parameters, tenancy, topology
 from leveret.management.catalog_rows import Row
 from leveret.management.gathering import from_owner
 from leveret.management.operator import ADMINISTRATOR, Operator
-from leveret.management.pacing import paced_map
 from leveret.management.peers import Elsewhere
 from leveret.management.policies import policies
 from leveret.management.vhost_config import POLICY
@@ -21,6 +22,8 @@ from leveret.management.views.totals import vhost_definition
 from leveret.queues.queue import Queue
 from leveret.vhost.vhost import VirtualHost
 
+Sections = dict[str, Iterable[Row]]  # the rows are made as they are taken
+
 HEADING = {
     "rabbit_version": RABBITMQ_VERSION,
     "rabbitmq_version": RABBITMQ_VERSION,
@@ -29,33 +32,39 @@ HEADING = {
 }
 
 
-async def export(operator: Operator, vhost: str | None = None) -> dict[str, list[Row]]:
+async def export(operator: Operator, vhost: str | None = None) -> Sections:
     """The sections. It fails rather than leave out a vhost that is down."""
     operator.require(ADMINISTRATOR)
     names = tenancy.vhost_names(operator) if vhost is None else [vhost]
-    sections = {
+    sections: Sections = {
         "parameters": parameters.parameters(operator, None, vhost),
         "policies": policies(operator, POLICY, vhost),
     }
+    topologies: dict[str, list[Iterable[Row]]] = {}
     for name in names:
         for section, rows in (await topology_of(operator, name)).items():
-            sections.setdefault(section, []).extend(rows)
+            topologies.setdefault(section, []).append(rows)
+    sections |= {section: chain.from_iterable(each) for section, each in topologies.items()}
     if vhost is not None:
-        for rows in sections.values():
-            await paced_map(lambda row: row.pop("vhost"), rows)
-        return sections
-    return {
+        return {section: map(_without_vhost, rows) for section, rows in sections.items()}
+    general: Sections = {
         "users": accounts.users(operator),
         "vhosts": [vhost_definition(operator.node, name) for name in names],
         "permissions": accounts.permissions(operator),
         "topic_permissions": accounts.topic_permissions(operator),
         "global_parameters": parameters.global_parameters(operator),
-    } | sections
+    }
+    return general | sections
 
 
-async def topology_of(operator: Operator, name: str) -> dict[str, list[Row]]:
+def _without_vhost(row: Row) -> Row:
+    del row["vhost"]
+    return row
+
+
+async def topology_of(operator: Operator, name: str) -> Sections:
     try:
-        return await _own_topology(operator.vhost(name))
+        return _own_topology(operator.vhost(name))
     except Elsewhere:
         if operator.peers is None:
             raise
@@ -64,29 +73,25 @@ async def topology_of(operator: Operator, name: str) -> dict[str, list[Row]]:
     sections = ("queues", "exchanges", "bindings")
     rows = {each: msgspec.json.decode(theirs[each], type=list[msgspec.Raw]) for each in sections}
     return {
-        section: await paced_map(
-            lambda row: msgspec.json.decode(row) | {"vhost": name}, rows[section]
-        )
+        section: (msgspec.json.decode(row) | {"vhost": name} for row in rows[section])
         for section in sections
     }
 
 
-async def _own_topology(vhost: VirtualHost) -> dict[str, list[Row]]:
-    queues = [queue for queue in vhost.queues.values() if _is_shared(queue)]
+def _own_topology(vhost: VirtualHost) -> Sections:
+    queues = filter(_is_shared, list(vhost.queues.values()))
     sources = [exchange for exchange in vhost.exchanges.values() if exchange.name]
-    exchanges = [exchange for exchange in sources if not exchange.name.startswith("amq.")]
-    bindings = [
-        binding
-        for source in sources
-        for binding in topology.bindings_from(vhost, source)
-        if not isinstance(binding.destination, Queue) or _is_shared(binding.destination)
-    ]
+    exchanges = (exchange for exchange in sources if not exchange.name.startswith("amq."))
+    bound = [topology.bindings_from(vhost, source) for source in sources]
+    bindings = (each for each in chain.from_iterable(bound) if _is_shared(each.destination))
     return {
-        "queues": await paced_map(queue_definition, queues),
-        "exchanges": await paced_map(partial(exchange_definition, vhost.name), exchanges),
-        "bindings": await paced_map(partial(binding_definition, vhost.name), bindings),
+        "queues": map(queue_definition, queues),
+        "exchanges": map(partial(exchange_definition, vhost.name), exchanges),
+        "bindings": map(partial(binding_definition, vhost.name), bindings),
     }
 
 
-def _is_shared(queue: Queue) -> bool:
-    return queue.owner is None and not queue.name.startswith("amq.")
+def _is_shared(destination: object) -> bool:
+    if not isinstance(destination, Queue):
+        return True
+    return destination.owner is None and not destination.name.startswith("amq.")

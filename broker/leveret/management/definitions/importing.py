@@ -126,5 +126,5 @@ def _declare(vhost: VirtualHost, item: Declaration) -> None:
         vhost.declare_queue(item.name, item.durable, item.auto_delete, item.table(), None)
     else:
         name, to_exchange = item.destination, item.destination_type == "exchange"
-        destination = vhost.exchange(name) if to_exchange else vhost.queue(name, {})
+        destination = vhost.exchange(name) if to_exchange else vhost.queue(name, set())
         vhost.bind(item.source, destination, item.routing_key, table_of(item.arguments))

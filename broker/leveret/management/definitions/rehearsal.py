@@ -1,7 +1,7 @@
 """Tries declarations against a vhost as it would be, without changing it."""
 
-from leveret.management.catalog_rows import Row
 from leveret.management.definitions import document
+from leveret.management.definitions.exporting import Sections
 from leveret.management.forms import check_name, from_fields, table_of
 from leveret.management.pacing import paced_map
 from leveret.queues.queue import QueueHost
@@ -28,7 +28,7 @@ class Rehearsal:
         for built_in, kind in BUILT_IN_EXCHANGES.items():
             self._matchers[built_in] = make_matcher(kind, {})
 
-    async def start_from(self, existing: dict[str, list[Row]]) -> None:
+    async def start_from(self, existing: Sections) -> None:
         exchanges, queues = existing["exchanges"], existing["queues"]
         await paced_map(
             lambda r: self.declare_exchange(from_fields(r, document.Exchange)), exchanges

@@ -2,19 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import msgspec
 from aiohttp import web
 
-from leveret.management.catalog_rows import Row
 from leveret.management.forms import from_fields, from_json
 from leveret.management.http.logins import operator_of
+from leveret.management.http.long_answers import json_array, long_response
 from leveret.management.listing import Listing, Query, column_chooser, of_rows, select
 from leveret.management.operator import Operator
-from leveret.management.pacing import in_slices
 from leveret.storage.errors import StorageError
 from leveret.wire import errors
 
@@ -146,7 +145,7 @@ async def _list(call: Call, listing: Listing[Any]) -> web.Response:
     query = call.query(Query)
     selection = await select(listing, query)
     if query.page is None:
-        return json_response(await encoded(selection.rows))
+        return long_response(await json_array(selection.rows))
     rows = list(selection.rows)
     page = {
         "items": rows,
@@ -156,12 +155,6 @@ async def _list(call: Call, listing: Listing[Any]) -> web.Response:
     }
     counts = {name: getattr(selection, name) for name in selection._fields[1:]}
     return json_response(page | counts)
-
-
-async def encoded(rows: Iterable[Row]) -> msgspec.Raw:
-    """As a JSON array, made in slices."""
-    parts = [msgspec.json.encode(list(part))[1:-1] async for part in in_slices(rows)]
-    return msgspec.Raw(b"".join([b"[", b",".join(filter(None, parts)), b"]"]))
 
 
 def json_response(value: object, status: int = 200) -> web.Response:

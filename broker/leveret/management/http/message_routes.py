@@ -7,7 +7,8 @@ from aiohttp import web
 
 from leveret.management import browsing, messages
 from leveret.management.browsing import BrowseForm, Choice, MoveForm
-from leveret.management.http.calls import Call, Routes, encoded, json_response
+from leveret.management.http.calls import Call, Routes
+from leveret.management.http.long_answers import json_array, long_response
 from leveret.management.http.topology_routes import EXCHANGE, QUEUE, named
 from leveret.management.messages import GetForm, PublishForm, RouteForm
 from leveret.management.tailing import Tail
@@ -27,13 +28,15 @@ async def publish(call: Call) -> object:
 
 @route("POST", QUEUE + "/get")
 async def get(call: Call) -> object:
-    return json_response(await encoded(await messages.get(*named(call), await call.form(GetForm))))
+    return long_response(
+        await json_array(await messages.get(*named(call), await call.form(GetForm)))
+    )
 
 
 @route("POST", EXCHANGE + "/explain")
 async def explain(call: Call) -> object:
     answer = await messages.explain_route(*named(call), await call.form(RouteForm))
-    return answer | {"steps": await encoded(answer["steps"])}
+    return answer | {"steps": msgspec.Raw(b"".join(await json_array(answer["steps"])))}
 
 
 @route("GET", QUEUE + "/messages")

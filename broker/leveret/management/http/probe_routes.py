@@ -6,12 +6,13 @@ from aiohttp import web
 
 from leveret.management import health, metrics
 from leveret.management.http.logins import NODE, operator_of
+from leveret.management.http.long_answers import long_response
 from leveret.management.http.node_routes import verdict
 from leveret.vhost.vhost import VirtualHost
 
 routes = web.RouteTableDef()
 
-_METRICS_TYPE = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 @routes.get("/healthz")
@@ -26,20 +27,20 @@ async def readiness(request: web.Request) -> web.Response:
 
 @routes.get("/metrics")
 async def total_metrics(request: web.Request) -> web.Response:
-    return web.Response(body=await metrics.totals(request.app[NODE]), headers=_METRICS_TYPE)
+    return long_response([await metrics.totals(request.app[NODE])], _METRICS_TYPE)
 
 
 @routes.get("/metrics/per-object")
 async def per_object_metrics(request: web.Request) -> web.Response:
-    body = await metrics.per_object(request.app[NODE], await _vhosts(request))
-    return web.Response(body=body, headers=_METRICS_TYPE)
+    parts = await metrics.per_object(request.app[NODE], await _vhosts(request))
+    return long_response(parts, _METRICS_TYPE)
 
 
 @routes.get("/metrics/detailed")
 async def detailed_metrics(request: web.Request) -> web.Response:
     families = request.query.getall("family", [])
-    body = await metrics.detailed(request.app[NODE], await _vhosts(request), families)
-    return web.Response(body=body, headers=_METRICS_TYPE)
+    parts = await metrics.detailed(request.app[NODE], await _vhosts(request), families)
+    return long_response(parts, _METRICS_TYPE)
 
 
 @routes.get("/cli/rabbitmqadmin")

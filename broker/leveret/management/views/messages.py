@@ -1,6 +1,7 @@
 import base64
 import codecs
 
+from leveret.body import start_of
 from leveret.management.catalog_rows import Row
 from leveret.management.values import as_text, properties_to_json
 from leveret.storage.message import Message
@@ -9,15 +10,15 @@ from leveret.wire.properties import Properties
 
 
 def message_view(message: Message, truncate: int | None, always_base64: bool = False) -> Row:
-    body = message.body[:truncate]
-    text = None if always_base64 else _text_of(body, is_whole=len(body) == len(message.body))
+    body = start_of(message.body, message.body_size if truncate is None else truncate)
+    text = None if always_base64 else _text_of(body, is_whole=len(body) == message.body_size)
     return {
         "exchange": as_text(exchange_of(message.address)),
         "routing_key": as_text(routing_key_of(message.address)),
         "properties": properties_to_json(Properties(message.properties)),
         "payload": base64.b64encode(body).decode() if text is None else text,
         "payload_encoding": "base64" if text is None else "string",
-        "payload_bytes": len(message.body),
+        "payload_bytes": message.body_size,
     }
 
 

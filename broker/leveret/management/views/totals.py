@@ -85,7 +85,8 @@ def _own_overview(operator: Operator) -> Row:
             "channels": sum(len(each.connection.channels) for each in connections),
             "exchanges": sum(len(vhost.exchanges) for vhost in vhosts),
             "queues": sum(len(vhost.queues) for vhost in vhosts),
-            "consumers": sum(len(q.consumers) for vhost in vhosts for q in vhost.queues.values()),
+            # Each unlisted queue has the one consumer of direct reply-to.
+            "consumers": sum(each.consumer_count - len(each.unlisted_queues) for each in vhosts),
         },
     }
     if operator.has(MONITORING):

@@ -65,7 +65,7 @@ def _chosen_focus(visit: Visit, vhost: VirtualHost) -> Place | None:
 
 def _likely_start(vhost: VirtualHost, focus: Place | None) -> Exchange:
     if isinstance(focus, Queue):
-        sources = (each.source for each in vhost.inbound.get(focus, ()))
+        sources = (each.source for each in focus.inbound)
         return vhost.exchanges.get(next(sources, ""), vhost.exchanges[""])
     busiest = max(vhost.exchanges.values(), key=lambda exchange: len(exchange.bindings))
     return focus or (busiest if busiest.bindings else vhost.exchanges[""])

@@ -48,3 +48,18 @@ def test_a_read_goes_on_until_it_is_whole_or_the_file_ends(tmp_path, monkeypatch
     assert folder.read("segment", 1, 8) == b"12345678"
     assert folder.read("segment", 6, 100) == b"6789"
     assert folder.read("gone", 0, 1) == b""
+
+
+@pytest.mark.parametrize("most", [1, 4, 1 << 20])
+def test_a_write_goes_on_until_every_chunk_is_written(tmp_path, monkeypatch, most):
+    write = os.write
+    chunks = [b"%d," % number for number in range(3000)]
+    if most < 1000:
+        monkeypatch.setattr(os, "writev", lambda file, some: write(file, b"".join(some)[:most]))
+    file = DiskFolder(tmp_path).open("segment")
+
+    file.write(2, b"", *map(memoryview, chunks))
+    file.write(file.size(), b"end", b"")
+    file.close()
+
+    assert (tmp_path / "segment").read_bytes() == b"".join([bytes(2), *chunks, b"end"])

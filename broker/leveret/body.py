@@ -1,0 +1,54 @@
+"""A message's body. A long one stays in the parts that it was read in.
+
+Joining them would take a second copy's worth of time and memory, all in one turn.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+LONG: Final = 256 * 1024
+
+
+@final
+class LongBody:
+    def __init__(self, parts: list[memoryview]) -> None:
+        self.parts = parts
+        self.size: i64 = sum([len(part) for part in parts])
+
+
+Body = bytes | LongBody
+
+
+def size_of(body: Body) -> i64:
+    return len(body) if isinstance(body, bytes) else body.size
+
+
+def parts_of(body: Body) -> list[memoryview]:
+    return [memoryview(body)] if isinstance(body, bytes) else body.parts
+
+
+def body_in(data: bytes, start: i64, end: i64) -> Body:
+    if end - start >= LONG and is_worth_a_view(end - start, data):
+        return LongBody([memoryview(data)[start:end]])
+    return data[start:end]
+
+
+def is_worth_a_view(size: i64, data: bytes) -> bool:
+    """A view keeps all of the data alive."""
+    return 4 * size >= len(data)
+
+
+def joined(body: Body) -> bytes:
+    return body if isinstance(body, bytes) else b"".join(body.parts)
+
+
+def start_of(body: Body, size: int) -> bytes:
+    """Its first bytes."""
+    if isinstance(body, bytes):
+        return body[:size]
+    wanted: list[memoryview] = []
+    for part in body.parts:
+        wanted.append(part[:size])
+        size -= len(wanted[-1])
+    return b"".join(wanted)

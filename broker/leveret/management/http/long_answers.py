@@ -1,0 +1,36 @@
+"""Answers that may run to hundreds of megabytes. They are made and sent in parts, never joined."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+
+import msgspec
+from aiohttp import web
+
+from leveret.management.catalog_rows import Row
+from leveret.management.pacing import in_slices
+
+_JSON = "application/json"
+_WORTH_JOINING = 1 << 20
+
+
+async def json_array(rows: Iterable[Row]) -> list[bytes]:
+    parts: list[bytes] = []
+    async for some in in_slices(rows):
+        if encoded := msgspec.json.encode(list(some))[1:-1]:
+            parts += [b"," if parts else b"", encoded]
+    return [b"[", *parts, b"]"]
+
+
+def long_response(parts: list[bytes], content_type: str = _JSON) -> web.Response:
+    """Its length is stated, so that a node which relays it can tell if it was cut short."""
+    size = sum(map(len, parts))
+    if size < _WORTH_JOINING:
+        return web.Response(body=b"".join(parts), headers={"Content-Type": content_type})
+    headers = {"Content-Type": content_type, "Content-Length": str(size)}
+    return web.Response(body=_one_by_one(parts[::-1]), headers=headers)
+
+
+async def _one_by_one(last_first: list[bytes]) -> AsyncIterator[bytes]:
+    while last_first:
+        yield last_first.pop()
+        await asyncio.sleep(0)
