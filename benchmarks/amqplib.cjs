@@ -2,7 +2,7 @@
 const { createInterface } = require("node:readline");
 const amqp = require("amqplib");
 
-const BATCH = 1000;
+const [SIZE, BATCH] = process.argv.slice(2).map(Number);
 
 async function main() {
   const connection = await amqp.connect(process.env.AMQP_URL, { noDelay: true });
@@ -13,7 +13,7 @@ async function main() {
     channel.ack(message);
     if (--missing === 0) allArrived();
   });
-  const body = Buffer.alloc(256);
+  const body = Buffer.alloc(SIZE);
   for await (const _ of createInterface({ input: process.stdin })) {
     missing = BATCH;
     const arrival = new Promise((resolve) => (allArrived = resolve));

@@ -4,8 +4,10 @@ import asyncio
 import multiprocessing
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial, update_wrapper
 from pathlib import Path
+from typing import NamedTuple
 
 import aio_pika
 import pika
@@ -15,9 +17,16 @@ from benchmarks.link import Link
 from benchmarks.shapes import Steps
 from benchmarks.target import Target
 
-BODY = bytes(256)
-BATCH = 200
 QUORUM = {"x-queue-type": "quorum"}
+
+
+class Load(NamedTuple):
+    name: str
+    body: bytes
+    batch: int  # messages that a client sends before it waits for them
+
+
+SMALL, LARGE = Load("256 B", b"x" * 256, 200), Load("1 MB", b"x" * 1_000_000, 4)
 
 
 def _pika_channel(target: Target, arguments: dict) -> Iterator:
@@ -27,34 +36,34 @@ def _pika_channel(target: Target, arguments: dict) -> Iterator:
         yield channel
 
 
-def pika_acked(target: Target) -> Steps:
+def pika_acked(target: Target, load: Load) -> Steps:
     """pika: publish, consume and ack"""
     for channel in _pika_channel(target, {}):
         deliveries = channel.consume("q")
 
         def step(channel=channel, deliveries=deliveries) -> int:
-            for _ in range(BATCH):
-                channel.basic_publish("", "q", BODY)
-            for _ in range(BATCH):
+            for _ in range(load.batch):
+                channel.basic_publish("", "q", load.body)
+            for _ in range(load.batch):
                 channel.basic_ack(next(deliveries)[0].delivery_tag)
-            return BATCH
+            return load.batch
 
         yield step
 
 
-def pika_confirmed(target: Target) -> Steps:
+def pika_confirmed(target: Target, load: Load) -> Steps:
     """pika: publish to a quorum queue, waiting for each confirm"""
     for channel in _pika_channel(target, QUORUM):
         channel.confirm_delivery()
 
         def step(channel=channel) -> int:
-            channel.basic_publish("", "q", BODY, pika.BasicProperties(delivery_mode=2))
+            channel.basic_publish("", "q", load.body, pika.BasicProperties(delivery_mode=2))
             return 1
 
         yield step
 
 
-def aio_pika_confirmed(target: Target) -> Steps:
+def aio_pika_confirmed(target: Target, load: Load) -> Steps:
     """aio-pika: publish to a quorum queue with confirms, consume and ack"""
     arrived: asyncio.Queue = asyncio.Queue()
 
@@ -66,11 +75,11 @@ def aio_pika_confirmed(target: Target) -> Steps:
         return connection, channel.default_exchange
 
     async def step() -> int:
-        messages = (aio_pika.Message(BODY, delivery_mode=2) for _ in range(BATCH))
+        messages = (aio_pika.Message(load.body, delivery_mode=2) for _ in range(load.batch))
         await asyncio.gather(*(exchange.publish(message, "q") for message in messages))
-        for _ in range(BATCH):
+        for _ in range(load.batch):
             await (await arrived.get()).ack()
-        return BATCH
+        return load.batch
 
     with asyncio.Runner() as runner:
         connection, exchange = runner.run(prepare())
@@ -78,12 +87,12 @@ def aio_pika_confirmed(target: Target) -> Steps:
         runner.run(connection.close())
 
 
-def amqplib_confirmed(target: Target) -> Steps:
+def amqplib_confirmed(target: Target, load: Load) -> Steps:
     """amqplib: publish to a quorum queue with confirms, consume and ack"""
     here = Path(__file__).parent
     packages = {"NODE_PATH": str(here.parent / "examples/node_modules"), "AMQP_URL": target.url()}
     with subprocess.Popen(
-        ["node", here / "amqplib.cjs"],
+        ["node", here / "amqplib.cjs", str(len(load.body)), str(5 * load.batch)],
         env=os.environ | packages,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -97,12 +106,12 @@ def amqplib_confirmed(target: Target) -> Steps:
         yield step
 
 
-def celery_calls(target: Target) -> Steps:
+def celery_calls(target: Target, load: Load) -> Steps:
     """Celery: call a task and wait for its result"""
     app = Celery(broker=target.url(), backend="rpc://", set_as_current=False)
 
     @app.task(shared=False)
-    def one() -> int:
+    def one(_: str) -> int:
         return 1
 
     worker = multiprocessing.get_context("fork").Process(
@@ -111,17 +120,17 @@ def celery_calls(target: Target) -> Steps:
     worker.start()
     try:
         with app:
-            yield lambda: one.delay().get(timeout=30)
+            yield lambda: one.delay(load.body.decode()).get(timeout=30)
     finally:
         worker.kill()
         worker.join()
 
 
-def _http(target: Target, also_get: bool) -> Steps:
+def _http(target: Target, load: Load, also_get: bool) -> Steps:
     with Link(target) as link:
         link.declare("q")
     api = target.api()
-    sent = {"routing_key": "q", "payload": "x" * 256, "payload_encoding": "string"}
+    sent = {"routing_key": "q", "payload": load.body.decode(), "payload_encoding": "string"}
     wanted = {"count": 1, "ackmode": "ack_requeue_false", "encoding": "auto"}
 
     def step() -> int:
@@ -134,15 +143,22 @@ def _http(target: Target, also_get: bool) -> Steps:
     yield step
 
 
-def http_publish(target: Target) -> Steps:
+def http_publish(target: Target, load: Load) -> Steps:
     """HTTP: publish"""
-    yield from _http(target, False)
+    yield from _http(target, load, False)
 
 
-def http_get(target: Target) -> Steps:
+def http_get(target: Target, load: Load) -> Steps:
     """HTTP: publish, then get"""
-    yield from _http(target, True)
+    yield from _http(target, load, True)
 
 
-CASES = [pika_acked, pika_confirmed, aio_pika_confirmed, amqplib_confirmed, celery_calls]
-CASES += [http_publish, http_get]
+def _with(load: Load, case: Callable) -> Callable:
+    loaded = update_wrapper(partial(case, load=load), case)
+    loaded.__doc__ = f"{case.__doc__}, {load.name}"
+    return loaded
+
+
+_CASES = [pika_acked, pika_confirmed, aio_pika_confirmed, amqplib_confirmed, celery_calls]
+_CASES += [http_publish, http_get]
+CASES = [_with(load, case) for load in (SMALL, LARGE) for case in _CASES]

@@ -2,21 +2,51 @@
 
 import multiprocessing
 import random
+import socket
+import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import pairwise
 from multiprocessing.connection import Connection as Pipe
 
 from pamqp.commands import Basic, Channel, Exchange, Queue, Tx
 
-from benchmarks.link import PERSISTENT, Link, crowd, disperse, message, method, numbered
+from benchmarks.link import (
+    NO_PROPERTIES,
+    PERSISTENT,
+    Link,
+    crowd,
+    disperse,
+    message,
+    method,
+    numbered,
+)
 from benchmarks.target import Target
+from leveret.client.url import parse_url
 
 MESSAGES = 5_000_000
 OBJECTS = 100_000
 CONNECTIONS = 15_000
+
+ADMINISTRATION = {
+    "List them and their bindings over HTTP": [
+        "api/overview",
+        "api/queues?sort=messages&page=1",
+        "api/queues",
+        "api/bindings",
+        "api/consumers",
+    ],
+    "Export their definitions": ["api/definitions"],
+    "Scrape their metrics": ["metrics", "metrics/per-object"],
+    "Open the console's pages on them": [
+        "",
+        "queues?sort=-messages_ready",
+        "exchange?vhost={vhost}&name=amq.fanout",
+        "map?vhost={vhost}",
+    ],
+}
 
 Watch = Callable[[str], AbstractContextManager[None]]
 
@@ -52,7 +82,7 @@ def watching(pipe: Pipe, name: str) -> Iterator[None]:
     print(f"| {name} | {seconds:.1f} | {p99 * 1000:.1f} | {worst * 1000:.1f} |", flush=True)
 
 
-def backlog(target: Target, link: Link, watch: Watch) -> None:
+def flood(target: Target, link: Link, watch: Watch) -> None:
     link.declare("q")
     with watch(f"Flood a queue with {MESSAGES:,} messages"):
         link.fill("q", MESSAGES)
@@ -106,6 +136,17 @@ def commit(target: Target, link: Link, watch: Watch) -> None:
         link.await_count("q", 500_000)
 
 
+def long_bodies(target: Target, link: Link, watch: Watch) -> None:
+    link.declare("q")
+    for kind, properties in (("transient", NO_PROPERTIES), ("persistent", PERSISTENT)):
+        huge = message("q", 128 << 20, properties=properties)
+        with watch(f"Queue three {kind} messages of 128 MiB, and take them"), Link(target) as taker:
+            link.repeat(huge, 3)
+            link.await_count("q", 3)
+            taker.call(Basic.Consume, queue="q", no_ack=True)
+            taker.deliveries(3)
+
+
 def bindings(target: Target, link: Link, watch: Watch) -> None:
     bind = method(Queue.Bind, queue="q", exchange="x", routing_key="NNNNNNN.*", nowait=True)
     for kind, names in ((Queue.Delete, {"queue": "q"}), (Exchange.Delete, {"exchange": "x"})):
@@ -141,6 +182,21 @@ def connections(target: Target, link: Link, watch: Watch) -> None:
         time.sleep(1)
 
 
+def tls_storm(target: Target, link: Link, watch: Watch) -> None:
+    if not target.amqps:
+        return
+    url, hello = parse_url(target.url(tls=True)), ssl.MemoryBIO()
+    with suppress(ssl.SSLWantReadError):
+        url.tls.wrap_bio(ssl.MemoryBIO(), hello, server_hostname=url.host).do_handshake()
+    with watch("Begin 2,000 TLS handshakes at once"), ExitStack() as stack:
+        address, greeting = (url.host, url.port), hello.read()
+        sockets = [stack.enter_context(socket.create_connection(address)) for _ in range(2000)]
+        for each in sockets:
+            each.sendall(greeting)
+        for each in sockets:
+            each.recv(1)
+
+
 def chains(target: Target, link: Link, watch: Watch) -> None:
     link.declare("end")
     names = [f"x{number}" for number in range(10_000)]
@@ -160,13 +216,13 @@ def chains(target: Target, link: Link, watch: Watch) -> None:
 def wildcards(target: Target, link: Link, watch: Watch) -> None:
     link.declare("q")
     chance = random.Random(0)
-    patterns = (".".join(chance.choices("#*a", k=40)) + ".#" for _ in range(1000))
+    patterns = (".".join(chance.choices("#*a", k=40)) + ".#" for _ in range(10_000))
     link.ask_all(
         method(Queue.Bind, queue="q", exchange="amq.topic", routing_key=key) for key in patterns
     )
-    with watch("Match 200 keys of 100 words with 1,000 patterns full of `#`"):
-        link.send(b"".join(message(f"{'a.' * 99}{n}", exchange="amq.topic") for n in range(200)))
-        link.await_count("q", 200)
+    with watch("Match 20 keys of 100 words with 10,000 patterns full of `#`"):
+        link.send(b"".join(message(f"{'a.' * 99}{n}", exchange="amq.topic") for n in range(20)))
+        link.await_count("q", 20)
 
 
 def definitions(target: Target, link: Link, watch: Watch) -> None:
@@ -176,8 +232,27 @@ def definitions(target: Target, link: Link, watch: Watch) -> None:
         target.api().post("definitions", body=document)
 
 
-CASES = [backlog, removal, expiry, compaction, commit, bindings, queues, connections]
-CASES += [chains, wildcards, definitions]
+def administration(target: Target, link: Link, watch: Watch) -> None:
+    numbers = random.Random(0).sample(range(OBJECTS), OBJECTS)
+    declare = method(Queue.Declare, queue="NNNNNNN", durable=True, nowait=True)
+    bind = method(Queue.Bind, queue="NNNNNNN", exchange="amq.fanout", nowait=True)
+    with ExitStack() as stack:
+        crowded = stack.enter_context(target.own_vhost())
+        with watch(f"Declare and bind {OBJECTS:,} durable queues"), Link(crowded) as filler:
+            filler.send(b"".join(numbered(declare + bind, numbers)))
+            filler.send(message("", exchange="amq.fanout"))
+            filler.await_count(f"{numbers[-1]:07}", 1)
+        browser = target.browser()
+        for what, paths in ADMINISTRATION.items():
+            with watch(what):
+                for path in paths:
+                    browser.get(path.format(vhost=crowded.vhost))
+        with watch("Delete their vhost"):
+            stack.close()
+
+
+CASES = [flood, removal, expiry, compaction, commit, long_bodies, bindings, queues]
+CASES += [connections, tls_storm, chains, wildcards, definitions, administration]
 
 
 def run(cases: list, target: Target) -> None:

@@ -1,5 +1,6 @@
 """The 99th percentile at a steady 20,000 messages a second, from `leveret bench`."""
 
+from benchmarks import table
 from benchmarks.target import Target, bench
 
 
@@ -19,3 +20,13 @@ def durable(target: Target, seconds: float) -> float:
 
 
 CASES = [transient, durable]
+
+
+def run(cases: list, targets: list[Target], seconds: float) -> None:
+    table.head("p99, ms")
+    for case in cases:
+        figures = []
+        for target in targets:
+            with target.own_vhost() as own:
+                figures.append(case(own, seconds))
+        table.row(case.__doc__, figures, is_time=True)

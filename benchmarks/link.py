@@ -2,10 +2,11 @@
 
 import socket
 import struct
+import sys
 import time
 from collections.abc import Iterable
 from functools import cache
-from itertools import islice
+from itertools import cycle, islice
 
 from pamqp.base import Frame
 from pamqp.commands import Basic, Channel, Connection, Queue
@@ -24,6 +25,7 @@ PERSISTENT = b"\x10\x00\x02"
 _FRAME_MAX = 131_072
 _PIPELINE = 500
 _CLOSES = {kind.index.to_bytes(4) for kind in (Channel.Close, Connection.Close)}
+_LOOPBACK_ADDRESSES = cycle(f"127.0.0.{number}" for number in range(1, 17))
 _parse_url = cache(parse_url)
 
 
@@ -78,16 +80,23 @@ def handshake(url: str) -> list[bytes]:
     return [
         frames.PROTOCOL_HEADER,
         method(Connection.StartOk, 0, mechanism="PLAIN", response=response, locale="en_US"),
-        method(Connection.TuneOk, 0, channel_max=2047, frame_max=_FRAME_MAX, heartbeat=60)
+        method(Connection.TuneOk, 0, channel_max=2047, frame_max=_FRAME_MAX, heartbeat=600)
         + method(Connection.Open, 0, virtual_host=login.vhost),
         method(Channel.Open),
     ]
 
 
+def _source_for(host: str) -> tuple[str, int] | None:
+    """Linux is slow to find a port once half are taken, which would be charged to the broker."""
+    is_local = sys.platform == "linux" and host in ("localhost", "127.0.0.1")
+    return (next(_LOOPBACK_ADDRESSES), 0) if is_local else None
+
+
 class Link:
     def __init__(self, target: Target, tls: bool = False, greet: bool = True) -> None:
         url = _parse_url(target.url(tls))
-        self.socket = socket.create_connection((url.host, url.port), PATIENCE_SECONDS)
+        address = url.host, url.port
+        self.socket = socket.create_connection(address, PATIENCE_SECONDS, _source_for(url.host))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         if url.tls:
             self.socket = url.tls.wrap_socket(self.socket, server_hostname=url.host)

@@ -6,28 +6,40 @@ Memory is the growth of the broker's process, so it is only right for a broker j
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import batched
 
 from pamqp.commands import Queue
 
 from benchmarks.link import Link, crowd, disperse, method, numbered
 from benchmarks.target import Target
 
+Make = Callable[[tuple[int, ...]], None]
 
-def grow(target: Target, name: str, most: int, make: Callable[[range], None]) -> None:
-    before, seconds, cells = target.memory(), 0.0, []
-    for numbers in (range(most // 10), range(most // 10, most)):
-        started = time.perf_counter()
-        make(numbers)
-        seconds += time.perf_counter() - started
-        time.sleep(0.3)  # until the broker has looked at its memory again
-        each = seconds * 1e6 / numbers.stop, (target.memory() - before) / numbers.stop
-        cells.append("{:,} | {:,.0f} | {:,.0f}".format(numbers.stop, *each))
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+_SECONDS_TO_GIVE_UP = 100
+_SECONDS_TO_MEASURE_MEMORY = 6  # RabbitMQ does so every five
 
 
-def queue_count(target: Target, link: Link, stack: ExitStack) -> None:
-    declare = method(Queue.Declare, queue="NNNNNNN", exclusive=True)
-    grow(target, "Queues", 100_000, lambda numbers: link.ask_all(numbered(declare, numbers)))
+def grow(target: Target, name: str, most: int, make: Make) -> None:
+    before, made, seconds, cells = target.memory(), 0, 0.0, []
+    for count in (most // 10, most):
+        for numbers in batched(range(made, count), 500, strict=False):
+            started = time.perf_counter()
+            make(numbers)
+            made, seconds = made + len(numbers), seconds + time.perf_counter() - started
+            if seconds > _SECONDS_TO_GIVE_UP:
+                break
+        time.sleep(_SECONDS_TO_MEASURE_MEMORY)
+        each = seconds * 1e6 / made, (target.memory() - before) / made
+        cells.append("{:,} | {:,.0f} | {:,.0f}".format(made, *each))
+    broker = "Leveret" if target.is_leveret() else "RabbitMQ"
+    print(f"| {name} | {broker} | {' | '.join(cells)} |", flush=True)
+
+
+def connection_count(target: Target, link: Link, stack: ExitStack) -> None:
+    def connect(numbers: tuple[int, ...]) -> None:
+        stack.callback(disperse, crowd(target, len(numbers), 100))
+
+    grow(target, "Connections, each with a channel", 15_000, connect)
 
 
 def binding_count(target: Target, link: Link, stack: ExitStack) -> None:
@@ -36,20 +48,19 @@ def binding_count(target: Target, link: Link, stack: ExitStack) -> None:
     grow(target, "Bindings", 100_000, lambda numbers: link.ask_all(numbered(bind, numbers)))
 
 
-def connection_count(target: Target, link: Link, stack: ExitStack) -> None:
-    def connect(numbers: range) -> None:
-        stack.callback(disperse, crowd(target, len(numbers), 100))
-
-    grow(target, "Connections, each with a channel", 15_000, connect)
+def queue_count(target: Target, link: Link, stack: ExitStack) -> None:
+    declare = method(Queue.Declare, queue="NNNNNNN", exclusive=True)
+    grow(target, "Queues", 100_000, lambda numbers: link.ask_all(numbered(declare, numbers)))
 
 
 CASES = [queue_count, binding_count, connection_count]
 
 
-def run(cases: list, target: Target) -> None:
-    print("| Objects | Count | µs each | Bytes each | Count | µs each | Bytes each |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    with ExitStack() as stack:  # nothing is freed meanwhile, for later objects to reuse
-        own = stack.enter_context(target.own_vhost())
-        for case in cases:
-            case(own, stack.enter_context(Link(own)), stack)
+def run(cases: list, targets: list[Target]) -> None:
+    print("| Objects | Broker | Count | µs each | Bytes each | Count | µs each | Bytes each |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    for target in targets:
+        with ExitStack() as stack:  # nothing is freed meanwhile, for later objects to reuse
+            own = stack.enter_context(target.own_vhost())
+            for case in cases:
+                case(own, stack.enter_context(Link(own)), stack)

@@ -47,6 +47,11 @@ def tls_messages(target: Target) -> Steps:
     yield from _echo(target, message("q", 1024) * 1000, 1000, tls=True)
 
 
+def tls_large(target: Target) -> Steps:
+    """1 MB messages over TLS"""
+    yield from _echo(target, message("q", 1_000_000) * 4, 4, tls=True)
+
+
 def tls_connections(target: Target) -> Steps:
     """TLS connections, opened and closed in turn"""
     yield from connection_churn(target, tls=True)
@@ -204,7 +209,7 @@ def many_connections(target: Target) -> Steps:
     disperse(links)
 
 
-NEED_TLS = [tls_messages, tls_connections]
+NEED_TLS = [tls_messages, tls_large, tls_connections]
 CASES = [odd_sizes, many_channels, slow_consumers, shuffled_acks, mass_requeue, basic_get]
 CASES += [channel_churn, consumer_churn, queue_churn, quorum_churn, connection_churn]
 CASES += [many_queues, many_bindings, many_connections, *NEED_TLS]

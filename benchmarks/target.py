@@ -5,10 +5,12 @@ import os
 import secrets
 import subprocess
 import sys
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
+from urllib.request import HTTPCookieProcessor, build_opener
 
 from leveret.client.api import Api
 from leveret.client.endpoints import find_endpoint
@@ -27,6 +29,22 @@ def bench(url: str, scenario: str, *options: str) -> dict:
     return json.loads(done.stdout)
 
 
+class Browser:
+    """Fetches from Leveret's HTTP port, logged in to both the API and the console."""
+
+    def __init__(self, target: Target) -> None:
+        login = parse_url(target.amqp)
+        self._root = target.http
+        self._opener = build_opener(HTTPCookieProcessor)
+        basic = b64encode(f"{login.user}:{login.password}".encode()).decode()
+        self._opener.addheaders = [("Authorization", f"Basic {basic}")]
+        self.get("login", urlencode({"username": login.user, "password": login.password}).encode())
+
+    def get(self, path: str, form: bytes | None = None) -> bytes:
+        with self._opener.open(f"{self._root}/{path}", form, PATIENCE_SECONDS) as response:
+            return response.read()
+
+
 @dataclass(frozen=True)
 class Target:
     amqp: str
@@ -41,6 +59,12 @@ class Target:
         login = parse_url(self.amqp)
         endpoint = find_endpoint(url=self.http, user=login.user, password=login.password)
         return Api(endpoint, PATIENCE_SECONDS)
+
+    def is_leveret(self) -> bool:
+        return self.api().get("overview")["product_name"] == "Leveret"
+
+    def browser(self) -> Browser:
+        return Browser(self)
 
     def memory(self) -> int:
         return self.api().get("nodes")[0]["mem_used"]

@@ -14,5 +14,5 @@ def test_each_case_gets_a_row_with_a_rate(broker, pytestconfig):
 
     cells = [line.split("|")[2].strip() for line in output.splitlines() if line.startswith("| ")]
     rates = [int(cell.replace(",", "")) for cell in cells if cell != "Leveret"]
-    assert len(rates) == len(cases)
+    assert len(rates) == len(cases) + 2  # a client's case has two sizes
     assert min(rates) > 0
