@@ -15,6 +15,8 @@ class LongBody:
     def __init__(self, parts: list[memoryview]) -> None:
         self.parts = parts
         self.size: i64 = sum([len(part) for part in parts])
+        buffers = {id(part.obj): len(memoryview(part.obj)) for part in parts}
+        self.slack: i64 = sum(buffers.values()) - self.size  # whatever else its views keep alive
 
 
 Body = bytes | LongBody

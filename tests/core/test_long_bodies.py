@@ -5,8 +5,9 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pika.spec import Basic
+from pika.spec import Basic, Channel
 
+from conformance.support.frames import body_frames, header_frame, publish_frame
 from leveret.body import LONG, LongBody, joined, size_of, start_of
 from leveret.wire.assembly import Assembly
 from leveret.wire.errors import UnexpectedFrame
@@ -38,7 +39,7 @@ def test_a_body_is_the_same_however_it_came_and_pins_little_else(pieces, start):
     assert start_of(body, start) == expected[:start]
     assert isinstance(body, LongBody) == (len(expected) >= LONG)
     if isinstance(body, LongBody):
-        assert sum(len(part.obj) for part in body.parts) <= 4 * body.size
+        assert body.size + body.slack == sum(len(part.obj) for part in body.parts) <= 4 * body.size
 
 
 def test_tiny_frames_do_not_cost_an_object_each():
@@ -80,6 +81,16 @@ def test_it_survives_a_crash_and_then_a_restart(rig, peer):
 
     assert rig.crash().get("q").body == TEXT
     assert rig.restart().drain("q") == [TEXT, TEXT]
+
+
+def test_the_cache_counts_all_that_it_keeps_alive(rig, peer):
+    peer.call(Channel.Open(), 2)
+    peer.put(publish_frame(peer.queue("q")), header_frame(MIB))
+
+    for _ in range(16):
+        peer.put(body_frames(bytes(MIB // 16)), publication("other", TEXT[: MIB // 8], channel=2))
+
+    assert rig.vhost.queues["q"].tally.memory.used > 3 * MIB
 
 
 def spilled(rig):

@@ -69,6 +69,7 @@ def test_a_channel_that_fails_meanwhile_confirms_nothing(rig, peer):
     rig.act(lambda: peer.connection.channels[1].fail(PreconditionFailed("timed out")))
 
     assert (peer.heard(), rig.connect().count("q")) == (["Channel.Close"], 0)
+    assert not rig.vhost.router.under_way
 
 
 def test_a_route_that_changes_meanwhile_is_not_remembered(rig, peer):
@@ -82,6 +83,31 @@ def test_a_route_that_changes_meanwhile_is_not_remembered(rig, peer):
     peer.put(publication(KEY, "second", **way))
 
     assert (peer.drain("q"), peer.drain("late")) == (["first", "second"], ["second"])
+
+
+@pytest.mark.parametrize("old", ["binding", "exchange"])
+def test_a_route_that_is_replaced_meanwhile_is_not_missed(rig, peer, old):
+    peer.queue("q")
+    way, binder = chain(peer), rig.connect()
+    last = f"x{LINKS - 1}"
+    removal = Queue.Unbind(0, "q", last) if old == "binding" else Exchange.Delete(0, last)
+
+    peer.connection.receive(publication(KEY, "far", **way))
+    binder.connection.receive(method_frame(Queue.Bind(0, "q", "x0")) + method_frame(removal))
+    rig.settle()
+
+    assert (peer.drain("q"), rig.vhost.router.under_way) == (["far"], {})
+
+
+@pytest.mark.parametrize("header", ["CC", "BCC"])
+def test_a_further_key_may_be_as_long_as_the_first(peer, header):
+    peer.bind(peer.queue("q"), "amq.topic", "#.z")
+
+    peer.publish("", "fits", exchange="amq.topic", headers={header: ["." * 254 + "z"]})
+    assert peer.drain("q") == ["fits"]
+
+    peer.publish("", exchange="amq.topic", headers={header: ["." * 255 + "z"]})
+    assert f"'{header}' is longer than 255 bytes" in peer.refusal()
 
 
 def test_it_can_be_part_of_a_transaction(peer):

@@ -40,6 +40,17 @@ def test_any_mix_of_settlements_agrees_with_the_model(seed):
         assert (unacked.count, oldest and oldest.due) == (len(due), min(due.values(), default=None))
 
 
+def test_putting_one_back_leaves_other_runs_alone():
+    unacked, first = Unacked(), Delivery(1, TAKER, None, 0, 0)
+    unacked.add(first)
+    for tag in range(2, 5000):
+        unacked.add(Delivery(tag, TAKER, None, 0, 0))
+
+    unacked.put_back([unacked.take(3000)])
+
+    assert (unacked.count, unacked.take(1)) == (4999, first)
+
+
 def test_all_are_taken_in_batches_that_stay_short():
     unacked = Unacked()
     for tag in range(1, 20_001):

@@ -5,6 +5,7 @@ from pika.spec import Basic, Confirm, Exchange, Queue, Tx
 
 from conformance.support.frames import method_frame
 from leveret.management import topology
+from leveret.scheduling import Task, ignore
 from leveret.vhost.publishing import QUEUES_PER_TURN
 from tests.support.peer import publication
 
@@ -228,5 +229,12 @@ def test_what_expires_while_a_vhost_stops_is_not_lost(rig):
     rig.now += 10
     rig.scheduler.tick()
     rig.settle()
+
+    assert rig.crash().drain("q0") == ["a", "b"]
+
+
+def test_nor_is_what_a_get_finds_expired_then(rig, stopping):
+    rig.now += 10
+    rig.act(lambda: stopping.queues["last"].prepare_get(Task(ignore)))
 
     assert rig.crash().drain("q0") == ["a", "b"]

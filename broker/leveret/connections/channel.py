@@ -13,7 +13,6 @@ from leveret.connections.client import Client
 from leveret.connections.deliveries import Deliveries
 from leveret.connections.gate import Gate
 from leveret.connections.publisher import Publisher
-from leveret.connections.unacked import flatten
 from leveret.queues.consumer import ACKED, DISCARDED, FAILED, INTERRUPTED, RETURNED
 from leveret.scheduling import Task
 from leveret.wire.errors import ChannelError, InternalError, ResourceError, UnexpectedFrame
@@ -111,8 +110,9 @@ class Channel:
         unacked, transaction = self.deliveries.unacked, self.publisher.transaction
         multiple = method != REJECT and flags & 1 != 0
         if transaction is not None:
-            taken = flatten(unacked.take_through(tag)) if multiple else [unacked.take(tag)]
-            transaction.settlements += [(delivery, outcome) for delivery in taken]
+            before = unacked.count
+            taken = unacked.take_through(tag) if multiple else [[unacked.take(tag).copy()]]
+            transaction.settle(taken, before - unacked.count, outcome)
         elif multiple:
             self._gate.settle(unacked.take_through(tag), outcome)
         else:

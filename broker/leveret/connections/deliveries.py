@@ -112,8 +112,8 @@ class Subscription(Taker):
         self.unacked -= 1
         deliveries.counted -= 1
         super().settle(page, slot, outcome)
-        if deliveries.counted < deliveries.limit:
-            deliveries.waiting.wake_all()
+        if deliveries.limit:
+            deliveries.offer_room(1)
         if self.after is None:
             self.queue.wake(self)
 
@@ -150,6 +150,15 @@ class Deliveries:
             self.prefetch = count
         self.waiting.wake_all()
 
+    def offer_room(self, most: i64) -> None:
+        """To consumers that wait for the channel's limit. What they leave is offered again."""
+        if self.counted < self.limit and self.waiting.members:
+            self.waiting.wake(min(most, self.limit - self.counted))
+            self.client.scheduler.soon(Task(self._offer_again))
+
+    def _offer_again(self) -> None:
+        self.offer_room(self.limit)
+
     def track(self, taker: Taker, page: Page | None, slot: i64) -> i64:
         """Returns the tag for a delivery."""
         self._last_tag += 1
@@ -182,7 +191,7 @@ class Deliveries:
         if deliveries:
             scheduler = self.client.scheduler
             self.unacked.put_back(deliveries)
-            scheduler.spend(self.unacked.count)
+            scheduler.spend(len(deliveries))
             scheduler.by_real_time(scheduler.real_now + 1, self._timer)
 
     def cancel(self, tag: str) -> None:

@@ -16,6 +16,7 @@ from leveret.wire.messages import write_content_header
 from leveret.wire.methods import encode_method
 
 _COPY_LIMIT: Final = 16 * 1024  # a larger body is referred to, not copied
+_WRITE_WORK: Final = 32
 
 
 @final
@@ -48,7 +49,9 @@ class Output:
 
     def buffer(self) -> BytesWriter:
         """Where to write frames."""
-        self._scheduler.soon(self._flush_task)
+        if not self._flush_task.queued:
+            self._scheduler.spend(_WRITE_WORK)
+            self._scheduler.soon(self._flush_task)
         return self._buffer
 
     def send(self, channel: i64, method: Frame) -> None:
@@ -57,6 +60,7 @@ class Output:
     def send_content(self, channel: i64, message: Message) -> None:
         """Follows a method frame."""
         body, size = message.body, message.body_size
+        self._scheduler.spend(message.sending_work())
         write_content_header(self._buffer, channel, size, message.properties)
         if not isinstance(body, bytes) or size > self.max_payload or size > _COPY_LIMIT:
             self._refer_to(channel, parts_of(body), size)

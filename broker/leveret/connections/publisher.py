@@ -17,7 +17,7 @@ from leveret.routing.bindings import Destinations
 from leveret.scheduling import Task
 from leveret.storage.message import Message
 from leveret.vhost import publishing
-from leveret.vhost.publishing import QUEUES_PER_TURN, Spread
+from leveret.vhost.publishing import Spread
 from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire import frames, messages
 from leveret.wire.assembly import Assembly
@@ -124,7 +124,7 @@ class Publisher:
             self.intake += message.size()
             self.transaction.publish(Publication(queues, message, properties, self._mandatory))
             return
-        if len(queues) > QUEUES_PER_TURN:
+        if publishing.is_wide(queues, message):
             self._gate.work(partial(self._keep_spreading, self.spread(queues, message, properties)))
         else:
             self._confirm(message, self.send(queues, message, properties, self._mandatory))
@@ -134,7 +134,7 @@ class Publisher:
             self.confirms.add(accepted, message.journaled_at != 0)
 
     def spread(self, queues: Destinations, message: Message, properties: Properties) -> Spread:
-        """In place of `send`, for a message to very many queues."""
+        """In place of `send`, for a message that is wide."""
         self._traffic.count_publish(len(queues), False)
         publishing.count_publish(self._client.vhost, queues, message, False)
         return Spread(queues, message, properties)

@@ -5,12 +5,12 @@ from typing import Final, NamedTuple, final
 
 from mypy_extensions import i64
 
-from leveret.connections.unacked import Delivery
+from leveret.connections.unacked import Batches, Delivery, flatten, without_holes
 from leveret.routing.bindings import Destinations
 from leveret.scheduling import TURN_BUDGET, Task
 from leveret.storage.journal import Journal
 from leveret.storage.message import Message
-from leveret.vhost.publishing import QUEUES_PER_TURN, Spread
+from leveret.vhost.publishing import Spread, is_wide
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.properties import Properties
 
@@ -26,7 +26,7 @@ class Publication(NamedTuple):
 
 
 def _work_of(publication: Publication) -> i64:
-    if len(publication.queues) > QUEUES_PER_TURN:
+    if is_wide(publication.queues, publication.message):
         return TURN_BUDGET + len(publication.queues)
     return 1 + len(publication.queues) + (publication.message.body_size >> 12)
 
@@ -35,7 +35,8 @@ def _work_of(publication: Publication) -> i64:
 class Transaction:
     def __init__(self, max_size: i64) -> None:
         self.publications: list[Publication] = []
-        self.settlements: list[tuple[Delivery, int]] = []
+        self.settlements: list[tuple[list[Delivery], int]] = []  # batches, with outcomes
+        self.settled: i64 = 0
         self.publishing_work: i64 = 0
         self._max_size = max_size
         self.size: i64 = 0
@@ -51,15 +52,19 @@ class Transaction:
         self.publications.append(publication)
         self.publishing_work += _work_of(publication)
 
+    def settle(self, batches: Batches, count: i64, outcome: i64) -> None:
+        self.settlements += [(batch, outcome) for batch in batches]
+        self.settled += count
+
     def roll_back(self) -> list[Delivery]:
         """Returns the deliveries that were to be settled."""
-        deliveries = [delivery for delivery, _ in self.settlements]
+        deliveries = flatten([batch for batch, _ in self.settlements])
         self.restart()
         return deliveries
 
     def restart(self) -> None:
         self.publications, self.settlements = [], []
-        self.size = self.publishing_work = 0
+        self.size = self.settled = self.publishing_work = 0
 
 
 @final
@@ -81,7 +86,7 @@ class Commit:
         self._publications = transaction.publications
         self._settlements.reverse()
         self._publications.reverse()
-        self._in_slices = len(self._settlements) + transaction.publishing_work > TURN_BUDGET
+        self._in_slices = transaction.settled + transaction.publishing_work > TURN_BUDGET
         self._holding = False
         self._journal = journal
         self._changes_before = journal.changes
@@ -108,9 +113,10 @@ class Commit:
     def _step(self) -> i64:
         """Returns the work that it took."""
         if self._settlements:
-            delivery, outcome = self._settlements.pop()
-            delivery.recipient.settle(delivery.page, delivery.slot, outcome)
-            return 1
+            batch, outcome = self._settlements.pop()
+            for delivery in without_holes(batch):
+                delivery.recipient.settle(delivery.page, delivery.slot, outcome)
+            return len(batch)
         if self._spreading is not None:
             if self._spreading.step():
                 self.accepted = self._spreading.accepted and self.accepted
@@ -118,7 +124,7 @@ class Commit:
             return 1
         publication, send, spread = self._publications.pop(), self._send, self._spread
         queues, message, properties, mandatory = publication
-        if len(queues) > QUEUES_PER_TURN:
+        if is_wide(queues, message):
             self._spreading = spread(queues, message, properties)
             return 1
         self.accepted = send(queues, message, properties, mandatory) and self.accepted

@@ -33,6 +33,10 @@ class Delivery:
         self.due = due
         self.is_hole = False  # it was taken singly, and is still in its run's list
 
+    def copy(self) -> Delivery:
+        """For use elsewhere, since a batch that is still being settled may have it as a hole."""
+        return Delivery(self.tag, self.recipient, self.page, self.slot, self.due)
+
 
 # Deliveries in order, with holes among them, in lists that are each quick to go through.
 Batches = list[list[Delivery]]
@@ -151,9 +155,14 @@ class Unacked:
 
     def put_back(self, deliveries: list[Delivery]) -> None:
         """Undoes taking them."""
-        for each in sorted(flatten(self.take_through(0)) + deliveries, key=_tag_of):
-            # A copy, since a batch that is still being settled may have the original as a hole.
-            self.add(Delivery(each.tag, each.recipient, each.page, each.slot, each.due))
+        by_run: dict[int, list[Delivery]] = {}
+        for delivery in deliveries:
+            by_run.setdefault(self._index_of_run(delivery.tag), []).append(delivery)
+        for index in sorted(by_run, reverse=True):
+            merged = without_holes(self._runs[index].take_all()) + by_run[index]
+            self._runs[index : index + 1] = _runs_of(sorted(merged, key=_tag_of))
+        self._newest = self._runs[-1]
+        self.count += len(deliveries)
 
     def most_overdue(self) -> Delivery | None:
         while True:
@@ -181,6 +190,15 @@ class Unacked:
         run = self._runs[index]
         if not run.count and run is not self._newest:
             self._runs.pop(index)
+
+
+def _runs_of(deliveries: list[Delivery]) -> list[Run]:
+    runs = [Run()]
+    for delivery in deliveries:
+        if runs[-1].count == _RUN_LENGTH:
+            runs.append(Run())
+        runs[-1].add(delivery.copy())
+    return runs
 
 
 def without_holes(deliveries: list[Delivery]) -> list[Delivery]:

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from itertools import islice
 from typing import final
 
 from leveret.scheduling import Task
@@ -16,6 +17,13 @@ class WaitingLine:
 
     def leave(self, member: Task) -> None:
         self.members.pop(member, None)
+
+    def wake(self, count: int) -> None:
+        """Those that have waited longest."""
+        for member in list(islice(self.members, count)):
+            del self.members[member]
+            wake: Callable[[], None] = member.callback
+            wake()
 
     def wake_all(self) -> None:
         if not self.members:

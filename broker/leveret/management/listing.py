@@ -10,7 +10,7 @@ from leveret.access.patterns import Pattern
 from leveret.management.catalog_rows import Row
 from leveret.management.forms import checking
 from leveret.management.gathering import Gather
-from leveret.management.pacing import paced_filter, paced_map, paced_sorted
+from leveret.management.pacing import paced_filter, paced_list, paced_map, paced_sorted
 from leveret.wire.errors import PreconditionFailed
 
 _MOST_COLUMNS = 200
@@ -52,7 +52,7 @@ async def whole[T](listing: Listing[T]) -> Listing[Any]:
     """With what is elsewhere, if there is any. Its items are then rows."""
     if listing.elsewhere is None or not (theirs := await listing.elsewhere()):
         return listing._replace(elsewhere=None)
-    ours = await _in_usual_order(await paced_filter(bool, listing.items), listing)
+    ours = await _in_usual_order(await paced_list(listing.items), listing)
     rows = await paced_map(listing.view, ours) + theirs
     return of_rows(await paced_sorted(rows, lambda row: str(row.get("vhost", row.get("name")))))
 
@@ -63,7 +63,7 @@ async def _in_usual_order[T](items: list[T], listing: Listing[T]) -> list[T]:
 
 async def select[T](listing: Listing[T], query: Query) -> Selection:
     listing = await whole(listing)
-    items = everything = await paced_filter(bool, listing.items)
+    items = everything = await paced_list(listing.items)
     if query.name:
         items = await _filter(items, listing.name_of, query)
     items = await _in_usual_order(items, listing)

@@ -1,6 +1,8 @@
 """Publishing and getting messages without a channel, and explaining their routes."""
 
 import base64
+import string
+from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -25,6 +27,7 @@ from leveret.wire.errors import PreconditionFailed, ResourceError
 from leveret.wire.messages import make_address
 from leveret.wire.properties import Properties
 
+_WHITESPACE = string.whitespace.encode()
 _MOST_FETCHED_BYTES = 64 << 20
 _OUTCOMES = {
     "ack_requeue_true": INTERRUPTED,  # a look does not count towards the delivery limit
@@ -55,7 +58,7 @@ class PublishForm(RouteForm, kw_only=True):
         if self.payload_encoding == "string":
             return self.payload.encode()
         with checking("the payload is not Base64"):
-            return base64.b64decode("".join(self.payload.split()), validate=True)
+            return base64.b64decode(self.payload, validate=True, ignorechars=_WHITESPACE)
 
 
 class GetForm(Struct, kw_only=True):
@@ -92,7 +95,7 @@ async def publish(operator: Operator, vhost: str, exchange: str, form: PublishFo
             is_routed = route.go_on()
         publishing.count_publish(actor.vhost, route.queues, message, False)
         spread = publishing.Spread(route.queues, message, properties)
-        while route.queues and not spread.step():
+        while not spread.step():
             yield NEXT_TURN
         if not spread.accepted:
             raise PreconditionFailed("Unable to publish message. Check queue limits.")
@@ -103,7 +106,7 @@ async def publish(operator: Operator, vhost: str, exchange: str, form: PublishFo
     return bool(route.queues)
 
 
-async def get(operator: Operator, vhost: str, name: str, form: GetForm) -> list[Row]:
+async def get(operator: Operator, vhost: str, name: str, form: GetForm) -> Iterable[Row]:
     actor = operator.actor(vhost)
     queue, outcome = actor.queue(READ, name), _OUTCOMES[form.ackmode]
     fetch = Fetch(queue, form.count, _MOST_FETCHED_BYTES, outcome, actor.vhost.traffic)
@@ -113,7 +116,7 @@ async def get(operator: Operator, vhost: str, name: str, form: GetForm) -> list[
         shown = message_view(fetched.message, form.truncate, form.encoding == "base64")
         return shown | {"redelivered": fetched.redelivered, "message_count": fetched.remaining}
 
-    return await paced_map(view, fetch.fetched)
+    return map(view, fetch.fetched)
 
 
 async def explain_route(

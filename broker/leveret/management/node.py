@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 from leveret.access.access import KINDS as ACCESS_KINDS
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
-from leveret.management.pacing import paced_map
+from leveret.management.pacing import in_slices, paced_map
 from leveret.management.peers import Peers
 from leveret.management.sampling import Sampler, Usage
 from leveret.management.vhost_config import VHOST, VHOST_KINDS, Configs, Entries
@@ -127,6 +127,7 @@ class Node:
                 self.entries[kind].pop(key, None)
             else:
                 self.entries[kind][key] = value
+        self.configs.entries_changed()
         return changes
 
     async def _follow(self, changes: list[Change]) -> None:
@@ -138,8 +139,9 @@ class Node:
             await self._recheck_connections({change.key[0] for change in access_changes})
 
     async def _follow_vhosts(self, names: Iterable[str]) -> None:
-        for name in names:
-            await self._follow_vhost(name)
+        async for some in in_slices(names):
+            for name in some:
+                await self._follow_vhost(name)
         await self.vhosts.settled()
         for (journal,) in list(self.entries[_RETIRED_JOURNAL]):
             await self.off_loop(partial(self.folder.remove_journal, journal))

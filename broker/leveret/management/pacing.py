@@ -31,11 +31,15 @@ async def in_slices[T](items: Iterable[T]) -> AsyncIterator[Iterator[T]]:
         yield next_slice()
 
 
-async def paced_map[T, U](convert: Callable[[T], U], items: Iterable[T]) -> list[U]:
-    results: list[U] = []
+async def paced_list[T](items: Iterable[T]) -> list[T]:
+    results: list[T] = []
     async for part in in_slices(items):
-        results += map(convert, part)
+        results += part
     return results
+
+
+async def paced_map[T, U](convert: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    return await paced_list(map(convert, items))
 
 
 async def paced_filter[T](wanted: Callable[[T], bool], items: Iterable[T]) -> list[T]:

@@ -50,8 +50,19 @@ class Configs:
         self._entries = entries
         self._scheduler = scheduler
         self._made: dict[tuple[str, Key], tuple[Entry, Policy]] = {}
+        self._keys: dict[str, dict[str, list[Key]]] = {}
         # By kind and vhost: a policymaker's patterns must not use up an operator's time.
         self._allowances: dict[tuple[str, str], Allowance] = defaultdict(Allowance)
+
+    def entries_changed(self) -> None:
+        self._keys.clear()
+
+    def _keys_by_vhost(self, kind: str) -> dict[str, list[Key]]:
+        if kind not in self._keys:
+            self._keys[kind] = {}
+            for key in self._entries[kind]:
+                self._keys[kind].setdefault(key[0], []).append(key)
+        return self._keys[kind]
 
     def prepare(self, change: Change) -> None:
         kind, key, entry = change
@@ -65,9 +76,8 @@ class Configs:
 
     def of(self, vhost: str) -> VhostConfig:
         def policies(kind: str) -> tuple[Policy, ...]:
-            entries = self._entries[kind]
-            own = sorted(key for key in entries if key[0] == vhost)
-            return tuple(self._policy(kind, key, entries[key]) for key in own)
+            own = sorted(self._keys_by_vhost(kind).get(vhost, ()))
+            return tuple(self._policy(kind, key, self._entries[kind][key]) for key in own)
 
         def limit(name: str) -> int | None:
             value: int = self._entries[VHOST_LIMITS].get((vhost,), {}).get(name, -1)

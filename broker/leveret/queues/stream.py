@@ -44,6 +44,9 @@ class Reader:
         if not consumer.active or not self._seek():
             return
         while self._offset < stream.synced.released and consumer.has_credit():
+            if stream.scheduler.budget <= 0:
+                stream.scheduler.later(self.task)
+                return
             page = self._page_at(self._offset)
             if page is None:
                 return
@@ -54,9 +57,7 @@ class Reader:
             if slot < page.length and page.state(slot) and not self._deliver(page, slot):
                 return
             self._offset = page.first + slot + 1
-            if not stream.scheduler.spend(2):
-                stream.scheduler.later(self.task)
-                return
+            stream.scheduler.spend(2)
 
     def _deliver(self, page: Page, slot: i64) -> bool:
         message = self._stream.backlog.pager.fetch(page, slot, self._ahead, self.task)

@@ -28,6 +28,7 @@ class WorkQueue(Queue):
         super().__init__(spec, settings, backlog, host)
         self._rotation = Rotation()
         self._sole: Consumer | None = None  # the single active consumer
+        self._has_seen_priorities = False
         self._pump_task = Task(self._pump)
         self.exits = Exits(self, self._request_pump)
 
@@ -144,7 +145,7 @@ class WorkQueue(Queue):
             count = integer_field(page.attempts(slot))
             counted = Properties(message.properties).with_header(_COUNT_HEADER, count)
             message = message.with_properties(counted.raw)
-        self.scheduler.spend(1 + (message.body_size >> 10))
+        self.scheduler.spend(1)
         if consumer.no_ack:
             self.backlog.remove(page, slot)
             consumer.deliver(message, redelivered, None, 0)
@@ -171,6 +172,7 @@ class WorkQueue(Queue):
         if consumer.exclusive and self.settings.single_active:
             raise AccessRefused(f"{self.describe()} in exclusive use")
         super().subscribe(consumer, arguments)
+        self._has_seen_priorities |= consumer.priority != 0
         self._admit(consumer)
 
     def _admit(self, consumer: Consumer) -> None:
@@ -191,7 +193,7 @@ class WorkQueue(Queue):
     def _choose_sole_consumer(self) -> None:
         """The earliest. On a quorum queue a higher priority takes over, once nothing is unacked."""
         best = next(iter(self.consumers), None)
-        if best is not None and self.settings.is_quorum:
+        if best is not None and self.settings.is_quorum and self._has_seen_priorities:
             best = max(self.consumers, key=_priority)
         sole = self._sole
         if sole is not None and sole is not best:

@@ -33,6 +33,15 @@ class Router:
     def __init__(self, exchanges: dict[str, Exchange], scheduler: Scheduler) -> None:
         self.exchanges = exchanges
         self.scheduler = scheduler
+        self.under_way: dict[Journey, None] = {}
+
+    def finish_journeys(self) -> None:
+        """Call it before a binding or an exchange goes.
+
+        Its replacement may be in a place that a journey has passed, which would then miss both.
+        """
+        while self.under_way:
+            next(iter(self.under_way)).finish()
 
     def route_at_once(
         self, exchange: Exchange, key: bytes, properties: Properties
@@ -79,10 +88,16 @@ class Journey:
         while self._keys_left or self._to_visit:
             if work >= TURN_BUDGET:
                 self._router.scheduler.spend(work)
+                self._router.under_way[self] = None
                 return None
             work += self._match() if self._keys_left else self._enter(self._to_visit.pop())
         self._router.scheduler.spend(work)
+        self.abandon()
         return list(self._queues)
+
+    def abandon(self) -> None:
+        if self._router.under_way:
+            self._router.under_way.pop(self, None)
 
     def finish(self) -> Destinations:
         while (queues := self.advance()) is None:

@@ -117,7 +117,7 @@ class Backlog:
             self.journal.place(page, slot)
         page.keep_message(slot, message)
         if message.body_size >= LONG:
-            self.pager.cache.stretch_for(message.body_size)
+            self.pager.cache.stretch_for(message.footprint())
         self.pager.cache.bodies_added(page, self.pager)
         return page
 

@@ -226,7 +226,7 @@ class Page:
     def keep_message(self, slot: i64, message: Message) -> None:
         self.messages[slot] = message
         if not message.holders:
-            self.tally.memory.used += message.size() + _OBJECT_OVERHEAD
+            self.tally.memory.used += message.footprint() + _OBJECT_OVERHEAD
         message.holders += 1
 
     def release_message(self, slot: i64) -> None:
@@ -235,7 +235,7 @@ class Page:
             self.messages[slot] = None
             message.holders -= 1
             if not message.holders:
-                self.tally.memory.used -= message.size() + _OBJECT_OVERHEAD
+                self.tally.memory.used -= message.footprint() + _OBJECT_OVERHEAD
 
     def _count(self, slot: i64, sign: i64) -> None:
         state, sizes, tally = self.state(slot), self.sizes(slot), self.tally

@@ -31,7 +31,7 @@ class Cache:
     """Bounds the bodies and pages in memory, for all stores together. The oldest leave first.
 
     A lane's last page, and any page with a held message, keeps its slots but not its bodies.
-    A few long bodies on their way to a consumer would fill it, so it stretches for them a while.
+    A few long bodies would fill it, so it stretches for them. Once a second it shrinks back.
     """
 
     def __init__(
@@ -55,8 +55,8 @@ class Cache:
         self._task = Task(self._shrink)
         self._relax_task = Task(self._relax)
 
-    def stretch_for(self, body_size: i64) -> None:
-        stretch = min(_BODIES_PER_STRETCH * body_size, self._max_stretch)
+    def stretch_for(self, size: i64) -> None:
+        stretch = min(_BODIES_PER_STRETCH * size, self._max_stretch)
         self._room = max(self._room, self.max_bytes + stretch)
         self.scheduler.by_real_time(self.scheduler.real_now + _STRETCH_MS, self._relax_task)
 

@@ -37,7 +37,7 @@ class Fetch(Consumer):
         while len(self.fetched) < self._count and self._room > 0:
             while not queue.prepare_get(task):
                 yield UNTIL_WOKEN
-            if not queue.get(self):
+            if queue.deleted or not queue.get(self):
                 break
             if not queue.scheduler.spend(2):
                 yield NEXT_TURN

@@ -195,6 +195,7 @@ class Namespace(QueueHost):
             self._remove_some(bindings)
 
     def _remove_some(self, bindings: list[Binding]) -> None:
+        self.router.finish_journeys()
         removed = 0
         while bindings and removed < _UNBINDS_PER_TURN:
             binding, removed = bindings.pop(), removed + 1
@@ -209,6 +210,7 @@ class Namespace(QueueHost):
 
     def _take_out(self, exchange: Exchange) -> list[Binding]:
         """Returns its bindings, for the caller to remove."""
+        self.router.finish_journeys()
         self._removed_exchanges[exchange.name] = exchange
         del self.exchanges[exchange.name]
         if isinstance(exchange.delay_line, Queue):
@@ -229,7 +231,7 @@ class Namespace(QueueHost):
         return not self._halted and self.store.keeps_up(waiter)
 
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
-        return self.forwarder.dead_letter(queue, message, fate, must_arrive)
+        return not self._halted and self.forwarder.dead_letter(queue, message, fate, must_arrive)
 
     def remove_unused(self, queue: Queue) -> None:
         # Consumers that a stopping broker sends away will be back.

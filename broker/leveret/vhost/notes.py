@@ -1,9 +1,13 @@
 """A message's note: a table of what the broker remembers about it, out of any client's reach."""
 
+from typing import Final
+
 from leveret.storage.message import Message
 from leveret.wire import tables
 from leveret.wire.messages import routing_key_of
 from leveret.wire.properties import Properties
+
+LONGEST_KEY: Final = 255  # as in basic.publish; matching a topic takes the square of it
 
 
 def write(blind_keys: bytes | None, dead_lettered: bool) -> bytes:
@@ -32,10 +36,16 @@ def visible_keys(message: Message, properties: Properties) -> list[bytes]:
     return [routing_key_of(message.address), *_keys_in(copies)]
 
 
+def are_keys(array: bytes) -> bool:
+    return all(len(text) <= LONGEST_KEY for text in _texts_in(array))
+
+
 def _keys_in(array: bytes | None) -> list[bytes]:
-    if array is None:
-        return []
-    return [key for item in tables.as_array(array) if (key := tables.as_text(item)) is not None]
+    return [] if array is None else [key for key in _texts_in(array) if len(key) <= LONGEST_KEY]
+
+
+def _texts_in(array: bytes) -> list[bytes]:
+    return [text for item in tables.as_array(array) if (text := tables.as_text(item)) is not None]
 
 
 def _read(message: Message) -> tables.Table:

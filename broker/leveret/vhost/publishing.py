@@ -20,6 +20,7 @@ from leveret.wire.properties import EXPIRATION, USER_ID, Properties
 
 _CHECKED_PROPERTIES: Final = EXPIRATION | USER_ID
 QUEUES_PER_TURN: Final = 512  # each may mean a write to a consumer's socket
+_WORK_PER_QUEUE: Final = TURN_BUDGET // QUEUES_PER_TURN
 
 
 class Sender:
@@ -117,6 +118,8 @@ class Route:
 
     def forget(self) -> None:
         """Also gives up a search that has not ended."""
+        if self._journey is not None:
+            self._journey.abandon()
         self._address, self.queues, self._journey = b"", NOWHERE, None
 
 
@@ -127,6 +130,11 @@ def _with_blind_keys_hidden(address: bytes, properties: Properties, body: Body) 
             raise PreconditionFailed(
                 f"invalid message: unacceptable type in header '{name}': "
                 f"expected array, got {tables.type_name(headers[name])}"
+            )
+        if name in headers and not notes.are_keys(headers[name]):
+            raise PreconditionFailed(
+                f"invalid message: a routing key in header '{name}' is longer than "
+                f"{notes.LONGEST_KEY} bytes"
             )
     blind = headers.pop("BCC", None)
     if blind is None:
@@ -161,6 +169,15 @@ def hand_to(queues: Destinations, message: Message, properties: Properties) -> b
     return accepted
 
 
+def is_wide(queues: Destinations, message: Message) -> bool:
+    """Whether it takes a Spread."""
+    return len(queues) > 1 and len(queues) * _work_for_a_queue(message) > TURN_BUDGET
+
+
+def _work_for_a_queue(message: Message) -> i64:
+    return _WORK_PER_QUEUE + message.sending_work()
+
+
 @final
 class Spread:
     """Hands a message to more queues than one turn has time for."""
@@ -174,8 +191,10 @@ class Spread:
 
     def step(self) -> bool:
         """Does a turn's worth, and spends it. True once every queue has had it."""
-        some = self._queues[self._served : self._served + QUEUES_PER_TURN]
-        self._served += QUEUES_PER_TURN
-        cast(Queue, some[0]).scheduler.spend(TURN_BUDGET)
+        work = _work_for_a_queue(self.message)
+        some = self._queues[self._served : self._served + TURN_BUDGET // work]
+        self._served += len(some)
         self.accepted = hand_to(some, self.message, self._properties) and self.accepted
-        return self._served >= len(self._queues)
+        if some:
+            cast(Queue, some[0]).scheduler.spend(len(some) * work)
+        return self._served == len(self._queues)

@@ -9,7 +9,7 @@ from leveret.management.catalog_rows import Row
 from leveret.management.console.fields import Fields
 from leveret.management.console.visits import Visit
 from leveret.management.listing import Listing, Query, select, whole
-from leveret.management.pacing import paced_filter, paced_map
+from leveret.management.pacing import paced_list, paced_map
 from leveret.wire.errors import PreconditionFailed
 
 _ROWS = 50
@@ -43,7 +43,7 @@ async def main_list[T](
         page_size=_ROWS,
     )
     gathered = await whole(listing)
-    gathered = gathered._replace(items=(items := await paced_filter(bool, gathered.items)))
+    gathered = gathered._replace(items=(items := await paced_list(gathered.items)))
     key = (sort_keys or {}).get(query.sort)
     try:
         if key is None or gathered.view is not listing.view:  # other nodes send finished views
@@ -58,7 +58,7 @@ async def main_list[T](
 
 async def side_list(visit: Visit, listing: Listing[Any], parameter: str) -> Sheet:
     """One of several on a page."""
-    listing = listing._replace(items=await paced_filter(bool, listing.items))
+    listing = listing._replace(items=await paced_list(listing.items))
     return await _sheet(visit, listing, Query(page_size=_ROWS_IN_A_CARD), parameter)
 
 

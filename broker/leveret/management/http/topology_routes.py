@@ -47,7 +47,7 @@ async def list_queues(call: Call) -> object:
 
 @route("GET", QUEUE)
 async def show_queue(call: Call) -> object:
-    return queue_details(call.node, topology.queue(*named(call)))
+    return await queue_details(call.node, topology.queue(*named(call)))
 
 
 @route("PUT", QUEUE)

@@ -1,3 +1,5 @@
+from functools import partial
+
 from leveret.connections.channel import Channel
 from leveret.connections.client import Client
 from leveret.connections.deliveries import Subscription
@@ -5,6 +7,7 @@ from leveret.connections.endpoints import Tls
 from leveret.management.catalog_rows import Row
 from leveret.management.clients import Open, channel_name
 from leveret.management.node import Node
+from leveret.management.pacing import paced_map
 from leveret.management.sampling import reading_of
 from leveret.management.values import table_to_json
 from leveret.management.views import stats
@@ -82,14 +85,14 @@ def channel_view(node: Node, found: tuple[Open, Channel]) -> Row:
         "messages_unacknowledged": deliveries.unacked.count,
         "messages_unconfirmed": confirms.published - confirms.answered if confirms else 0,
         "messages_uncommitted": len(transaction.publications) if transaction else 0,
-        "acks_uncommitted": len(transaction.settlements) if transaction else 0,
+        "acks_uncommitted": transaction.settled if transaction else 0,
         "message_stats": stats.message_stats(reading, node.sampler.rates(channel, reading)),
     } | stats.idle_since(node.sampler, channel, reading)
 
 
-def channel_details(node: Node, found: tuple[Open, Channel]) -> Row:
-    consumers = found[1].deliveries.subscriptions.values()
-    details = [consumer_view(node, each) for each in consumers]
+async def channel_details(node: Node, found: tuple[Open, Channel]) -> Row:
+    consumers = list(found[1].deliveries.subscriptions.values())
+    details = await paced_map(partial(consumer_view, node), consumers)
     return channel_view(node, found) | {"consumer_details": details}
 
 

@@ -4,6 +4,7 @@ from typing import cast
 from leveret.connections.deliveries import Subscription
 from leveret.management.catalog_rows import Row
 from leveret.management.node import Node
+from leveret.management.pacing import paced_map
 from leveret.management.sampling import UNACKED, reading_of
 from leveret.management.topology import properties_key
 from leveret.management.values import table_to_json
@@ -83,12 +84,12 @@ def _queue_policies(node: Node, queue: Queue) -> Row:
     return view
 
 
-def queue_details(node: Node, queue: Queue) -> Row:
+async def queue_details(node: Node, queue: Queue) -> Row:
     consumers = [each for each in queue.consumers if isinstance(each, Subscription)]
     sole = [each.tag for each in consumers if each.active and queue.settings.single_active]
-    tally = queue.tally
+    details, tally = await paced_map(partial(consumer_view, node), consumers), queue.tally
     return queue_view(node, queue) | {
-        "consumer_details": [consumer_view(node, each) for each in consumers],
+        "consumer_details": details,
         "exclusive_consumer_tag": next((each.tag for each in consumers if each.exclusive), None),
         "single_active_consumer_tag": next(iter(sole), None),
         "messages_waiting": tally.live - tally.ready - tally.held,
