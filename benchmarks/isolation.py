@@ -1,5 +1,6 @@
 """How long a bystander's round trip gets while another client does its worst."""
 
+import json
 import multiprocessing
 import random
 import socket
@@ -182,6 +183,19 @@ def connections(target: Target, link: Link, watch: Watch) -> None:
         time.sleep(1)
 
 
+def fan_out(target: Target, link: Link, watch: Watch) -> None:
+    consumers = crowd(target, 500, 500)
+    for each in consumers:
+        each.call(Queue.Declare, exclusive=True)
+        each.call(Queue.Bind, exchange="amq.fanout")
+        each.call(Basic.Consume, no_ack=True)
+    with watch("Fan 1 MB, and 20 messages of 10 KB, out to 500 connections"):
+        link.send(message("", 1_000_000, "amq.fanout") + message("", 10_000, "amq.fanout") * 20)
+        for each in consumers:
+            each.deliveries(21)
+    disperse(consumers)
+
+
 def tls_storm(target: Target, link: Link, watch: Watch) -> None:
     if not target.amqps:
         return
@@ -226,10 +240,18 @@ def wildcards(target: Target, link: Link, watch: Watch) -> None:
 
 
 def definitions(target: Target, link: Link, watch: Watch) -> None:
-    shared = {"vhost": target.vhost, "durable": True, "auto_delete": False, "arguments": {}}
-    document = {"queues": [shared | {"name": f"q{number}"} for number in range(OBJECTS // 5)]}
-    with watch(f"Import definitions of {OBJECTS // 5:,} queues"):
-        target.api().post("definitions", body=document)
+    shared = {"vhost": target.vhost, "arguments": {}}
+    queue = shared | {"durable": True, "auto_delete": False}
+    binding = shared | {"source": "amq.topic", "destination_type": "queue"}
+    names = [f"q{number}" for number in range(OBJECTS)]
+    document = {
+        "queues": [queue | {"name": name} for name in names],
+        "bindings": [binding | {"destination": name, "routing_key": name} for name in names],
+    }
+    body = json.dumps(document).encode()
+    with watch(f"Import definitions of {OBJECTS:,} queues and their bindings, twice"):
+        for _ in range(2):
+            target.api().post("definitions", body=body)
 
 
 def administration(target: Target, link: Link, watch: Watch) -> None:
@@ -252,7 +274,7 @@ def administration(target: Target, link: Link, watch: Watch) -> None:
 
 
 CASES = [flood, removal, expiry, compaction, commit, long_bodies, bindings, queues]
-CASES += [connections, tls_storm, chains, wildcards, definitions, administration]
+CASES += [connections, fan_out, tls_storm, chains, wildcards, definitions, administration]
 
 
 def run(cases: list, target: Target) -> None:

@@ -108,6 +108,26 @@ def test_an_import_stopped_between_catalog_and_journal_is_finished(broker, kille
     assert len(api.get(f"definitions/{vhost}")["bindings"]) == 3
 
 
+def test_so_is_a_long_one_in_order_and_only_once(broker):
+    vhost = vhost_in(broker)
+    api, queues = vhost.api, [f"q{number}" for number in range(2500)]
+    document = {
+        "queues": [{"name": name} for name in queues],
+        "bindings": [{"source": "amq.fanout", "destination": name} for name in reversed(queues)],
+    }
+
+    with failing_journal(broker, vhost):
+        assert api.call("POST", f"definitions/{vhost}", document).status == 503
+        broker.kill()
+    broker.start()
+    assert len(api.get(f"definitions/{vhost}")["bindings"]) == len(queues)
+
+    api.delete(f"queues/{vhost}/{queues[-1]}")
+    broker.stop()
+    broker.start()
+    assert api.status("GET", f"queues/{vhost}/{queues[-1]}") == 404
+
+
 def test_a_finished_import_is_not_repeated_by_a_restart(broker):
     api = Api(broker.http_url)
     api.post("definitions", sample())

@@ -101,11 +101,13 @@ class Document(NamedTuple):
 async def parse(data: bytes) -> Document:
     if len(data) > LARGEST:
         raise PreconditionFailed(f"definitions may be at most {LARGEST >> 20} MiB")
+    await asyncio.sleep(0)  # each pass over a large document gets a turn of its own
     sections = _sections_of(data)
     if sections.keys().isdisjoint(Document._fields):
         raise PreconditionFailed("these are not definitions: there are no queues, users or such")
 
     async def section[T](name: str, form: type[T]) -> list[T]:
+        await asyncio.sleep(0)
         items = _read(name, sections.pop(name, msgspec.Raw(b"[]")), list[msgspec.Raw])
         return await paced_map(lambda i: _read(f"{name}[{i}]", items[i], form), range(len(items)))
 

@@ -20,7 +20,7 @@ from leveret.management.definitions.planning import Declaration, Plan
 from leveret.management.forms import from_json, table_of
 from leveret.management.node import Node
 from leveret.management.operator import ADMINISTRATOR, Operator
-from leveret.management.pacing import paced_map
+from leveret.management.pacing import paced_list
 from leveret.management.vhost_config import PENDING_IMPORT, VHOST
 from leveret.scheduling import NEXT_TURN, Task
 from leveret.storage.catalog import Change, Key
@@ -31,6 +31,7 @@ from leveret.wire.errors import AmqpError, ChannelError, InternalError
 logger = logging.getLogger(__name__)
 
 _DECLARATION_WORK = 128
+_LINES_PER_PART = 2000
 _SECONDS_BETWEEN_TRIES = 0.5
 _KINDS: dict[str, type[Declaration]] = {
     "e": document.Exchange,
@@ -53,11 +54,10 @@ async def import_document(
 
 
 async def _carry_out(node: Node, plan: Plan) -> list[str]:
-    records = {
-        (vhost, str(time.time_ns())): "\n".join(await paced_map(_line_of, declarations))
-        for vhost, declarations in plan.declarations.items()
-    }
-    pending = [Change(PENDING_IMPORT, key, {"lines": lines}) for key, lines in records.items()]
+    records = [(vhost, str(time.time_ns())) for vhost in plan.declarations]
+    pending: list[Change] = []
+    for key in records:
+        pending += await paced_list(_parts_of(key, plan.declarations[key[0]]))
     await node.change(lambda: plan.catalog_changes() + pending)
     for key in records:
         if node.peers is not None:
@@ -87,11 +87,18 @@ async def _finish_late(node: Node, key: Key) -> None:
 
 
 async def finish_imports(node: Node) -> None:
-    for key in sorted(node.entries[PENDING_IMPORT]):
+    for key in sorted({key[:2] for key in node.entries[PENDING_IMPORT]}):
         try:
             await _finish_late(node, key)
         except AmqpError as error:
             logger.error("Cannot finish an import yet: %s", error)
+
+
+def _parts_of(key: Key, declarations: list[Declaration]) -> Iterator[Change]:
+    """A long record goes on under longer keys, since each entry is encoded in one go."""
+    for start in range(0, len(declarations), _LINES_PER_PART):
+        lines = "\n".join(map(_line_of, declarations[start : start + _LINES_PER_PART]))
+        yield Change(PENDING_IMPORT, (*key, f"{start:09}") if start else key, {"lines": lines})
 
 
 def _line_of(declaration: Declaration) -> str:
@@ -99,16 +106,26 @@ def _line_of(declaration: Declaration) -> str:
 
 
 async def finish_import(node: Node, key: Key) -> list[str]:
+    """All the parts of the record that the key belongs to, if any is left."""
+
+    def is_part(other: Key) -> bool:
+        return other[:2] == key[:2]
+
     problems: list[str] = []
+    pending = node.entries[PENDING_IMPORT]
+    parts = [pending[each]["lines"] for each in sorted(filter(is_part, pending))]
+    if not parts:
+        return problems
     if key[:1] in node.entries[VHOST]:
-        vhost, lines = node.vhosts.running(key[0]), node.entries[PENDING_IMPORT][key]["lines"]
-        await node.vhosts.run(vhost, partial(_declare_all, vhost, lines.split("\n"), problems))
-    await node.change(lambda: catalog.removals(node, [PENDING_IMPORT], key.__eq__))
+        vhost = node.vhosts.running(key[0])
+        lines = (line for part in parts for line in part.split("\n"))
+        await node.vhosts.run(vhost, partial(_declare_all, vhost, lines, problems))
+    await node.change(lambda: catalog.removals(node, [PENDING_IMPORT], is_part))
     return problems
 
 
 def _declare_all(
-    vhost: VirtualHost, lines: list[str], problems: list[str], task: Task
+    vhost: VirtualHost, lines: Iterator[str], problems: list[str], task: Task
 ) -> Iterator[bool]:
     for line in lines:
         try:
