@@ -24,10 +24,10 @@ def test_a_large_body_is_fanned_out_in_slices(rig, peer):
     assert all(bodies(each.deliveries()) == [body] for each in crowd)
 
 
-@pytest.mark.parametrize(("kind", "messages"), [("classic", 400), ("stream", 1)])
+@pytest.mark.parametrize(("kind", "messages"), [("classic", 800), ("stream", 1)])
 def test_many_connections_are_written_to_in_slices(rig, peer, kind, messages):
     peer.queue("q", {"x-queue-type": kind})
-    crowd, counts = [rig.connect() for _ in range(400)], set()
+    crowd, counts = [rig.connect() for _ in range(800)], set()
     for each in crowd:
         each.consume("q", prefetch=1)
 

@@ -16,7 +16,7 @@ from leveret.wire.messages import write_content_header
 from leveret.wire.methods import encode_method
 
 _COPY_LIMIT: Final = 16 * 1024  # a larger body is referred to, not copied
-_WRITE_WORK: Final = 32
+_WRITE_WORK: Final = 12  # any more, and turns would end before writes have filled up
 
 
 @final

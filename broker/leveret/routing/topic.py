@@ -95,7 +95,7 @@ class TopicMatcher(Matcher):
         search = self.search(key)
         self.effort = 0
         while not search.is_done():
-            self.effort += search.step()
+            self.effort += search.step() >> 1
         return search.destinations()
 
 
