@@ -99,6 +99,7 @@ class SimulatedDisk:
         self.fail_sync_in = None  # one sync fails, after this many more
         self.cache_hits = 1.0  # the share of reads that need no worker
         self.ignores_sync = lambda name: False  # of a file, or of the folder as "."
+        self.uncached = 0  # bytes
         self.files = {}
         self._durable_files = {}
         self._unsynced_entries = []  # each is {name: inode or None}, and is atomic
@@ -184,6 +185,9 @@ class SimulatedDisk:
     def read_cached(self, name, offset, size):
         data = self.read(name, offset, size)
         return data if len(data) == size and self.random.random() < self.cache_hits else None
+
+    def uncache(self, name, offset, size):
+        self.uncached += size
 
     def rename(self, name, new_name):
         self._change_entries({name: None, new_name: self.files[name]})

@@ -131,8 +131,17 @@ class Backlog:
     def leave_to_journal(self, priority: i64) -> None:
         """For a stored message just appended that nobody waits for. Freeing it later is slower."""
         lane = self.lane(priority)
-        if lane.is_piling_up():
-            lane.tail.release_message(lane.tail.length - 1)
+        if not lane.is_piling_up():
+            return
+        lane.tail.release_message(lane.tail.length - 1)
+        if lane.tail.length == 1 and self.tally.ready_bytes > self.pager.cache.max_pile:
+            self._uncache(lane.pages[-3], lane.pages[-2])
+
+    def _uncache(self, page: Page, following: Page) -> None:
+        """Only if its messages lie close together, so that the disk reads them back quickly."""
+        start, end = page.oldest_journaled, following.oldest_journaled
+        if 0 < end - start < 2 * page.journal_bytes:
+            self.journal.uncache(start, end)
 
     def add_page(self, lane: Lane, first: i64) -> Page:
         page = Page(self.tally, lane.id, first)

@@ -1,5 +1,6 @@
 """The real disk, behind the Folder port."""
 
+import contextlib
 import errno
 import os
 import sys
@@ -159,6 +160,11 @@ class DiskFolder:
                 os.close(self._readers.pop(next(iter(self._readers))))
             self._readers[name] = os.open(self.path / name, os.O_RDONLY)
         return self._readers[name]
+
+    def uncache(self, name: str, offset: int, size: int) -> None:
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError), open(self.path / name, "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), offset, size, os.POSIX_FADV_DONTNEED)
 
     def rename(self, name: str, new_name: str) -> None:
         (self.path / name).replace(self.path / new_name)

@@ -10,7 +10,7 @@ from librt.strings import BytesWriter
 from mypy_extensions import i64
 
 from leveret.body import parts_of
-from leveret.scheduling import UNTIL_WOKEN, Steps, Task
+from leveret.scheduling import UNTIL_WOKEN, Steps, Task, ignore
 from leveret.storage import batches, records
 from leveret.storage.io import Io
 from leveret.storage.message import Message
@@ -189,6 +189,15 @@ class Log:
         if size > _INLINE_READ_LIMIT or position < segment:
             return None
         return self.segments.read_cached(segment, position - segment, size)
+
+    def uncache(self, start: i64, end: i64) -> None:
+        """Tells the system that it need not keep these bytes in memory."""
+        start, end = max(start, self.starts[0]), min(end, self.written)
+        while start < end:
+            segment, stop = self.segment_of(start), min(end, self.readable_end(start))
+            job = partial(self.segments.uncache, segment, start - segment, stop - start)
+            self.io.run(job, ignore)
+            start = stop
 
     def reader(self, position: i64, size: i64) -> Callable[[], bytes]:
         """A blocking read, for a worker."""

@@ -41,12 +41,14 @@ class Cache:
         max_pages: i64 = 48,
         page_bits: i64 = PAGE_BITS,
         max_stretch: i64 = 0,
+        max_pile: i64 = 256 << 20,
     ) -> None:
         self.page_bits = page_bits
         self.scheduler = scheduler
         self.memory = Memory()
         self.max_bytes = max_bytes
         self.max_pages = max_pages
+        self.max_pile = max_pile  # what a backlog that nobody reads leaves in the system's cache
         self._max_stretch = max_stretch
         self._room = max_bytes  # with the stretch
         self._with_bodies: OrderedDict[Page, Pager] = OrderedDict()

@@ -26,7 +26,7 @@ class Workers(Protocol):
 class Segments(Protocol):
     """The bytes of one log, in segments named by the position of their first byte.
 
-    `sizes`, `append`, `read` and `drop` may block, and are called by a worker.
+    `sizes`, `append`, `read`, `uncache` and `drop` may block, and are called by a worker.
     """
 
     def sizes(self) -> dict[int, int]:
@@ -40,6 +40,9 @@ class Segments(Protocol):
 
     def read_cached(self, segment: int, offset: int, size: int) -> bytes | None:
         """Like `read`, but returns None rather than wait."""
+
+    def uncache(self, segment: int, offset: int, size: int) -> None:
+        """A hint that these bytes will not be read soon."""
 
     def drop(self, segment: int) -> None: ...
 
@@ -69,6 +72,7 @@ class Folder(Protocol):
 
     def read(self, name: str, offset: int, size: int) -> bytes: ...
     def read_cached(self, name: str, offset: int, size: int) -> bytes | None: ...
+    def uncache(self, name: str, offset: int, size: int) -> None: ...
     def rename(self, name: str, new_name: str) -> None: ...
     def remove(self, name: str) -> None: ...
     def sync(self) -> None: ...

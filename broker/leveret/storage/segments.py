@@ -75,6 +75,9 @@ class SegmentFiles:
     def read_cached(self, segment: int, offset: int, size: int) -> bytes | None:
         return self._folder.read_cached(self._name(segment), offset, size)
 
+    def uncache(self, segment: int, offset: int, size: int) -> None:
+        self._folder.uncache(self._name(segment), offset, size)
+
     def drop(self, segment: int) -> None:
         name = self._name(segment)
         recycle = (
