@@ -84,14 +84,14 @@ def fail(*_):
 
 def bug_in_a_method(rig, victim, peer):
     peer.queue("other", holding=["a"])
-    victim.connection.output.max_payload = -(1 << 40)  # which no frame's size can be
+    victim.connection.output.max_payload = 0
     victim.write = lambda data: None  # it would not understand half a message
     victim.send(Basic.Get(queue="other"))
 
 
 def bug_in_a_delivery(rig, victim, peer):
     victim.consume(peer.queue("other"))
-    victim.connection.output.max_payload = -(1 << 40)
+    victim.connection.output.max_payload = 0
     peer.publish("other", "a")
 
 

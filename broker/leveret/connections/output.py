@@ -69,21 +69,20 @@ class Output:
 
     def _refer_to(self, channel: i64, parts: list[memoryview], size: i64) -> None:
         """Fills each frame, wherever the parts happen to end."""
-        buffer = self._buffer
-        room: i64 = 0  # in the current frame
-        for part in parts:
-            while part:
-                if not room:
-                    room = min(size, self.max_payload)
-                    size -= room
-                    frames.begin_frame(buffer, frames.BODY, channel, room)
-                    self._chunks.append(buffer.getvalue())
-                    self._unread += len(buffer) + room
-                    buffer.truncate(0)
-                    buffer.append(frames.FRAME_END)
+        buffer, following = self._buffer, iter(parts)
+        part = next(following)
+        for start in range(0, int(size), int(self.max_payload)):
+            room: i64 = min(size - start, self.max_payload)
+            frames.begin_frame(buffer, frames.BODY, channel, room)
+            self._chunks.append(buffer.getvalue())
+            self._unread += len(buffer) + room
+            while room:
+                part = part or next(following)
                 piece, part = part[:room], part[room:]
                 self._chunks.append(piece)
                 room -= len(piece)
+            buffer.truncate(0)
+            buffer.append(frames.FRAME_END)
 
     def mark_delivery(self) -> None:
         """What has been written so far does not count towards swamping."""
