@@ -5,7 +5,7 @@ import datetime
 import decimal
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from librt.strings import BytesWriter
 from pamqp import body, commands, decode, encode, frame, header
@@ -14,6 +14,7 @@ from leveret.wire import frames, messages, properties, tables
 from leveret.wire.errors import AmqpError, FrameError
 from leveret.wire.methods import decode_method, encode_method
 from leveret.wire.properties import Properties
+from leveret.wire.special_methods import DeclareOk
 
 Basic = commands.Basic
 
@@ -220,3 +221,39 @@ def test_frames_are_the_same_wherever_the_stream_is_cut(sent, data):
             unread = reader.feed(unread, Sink())
 
     assert received == sent
+
+
+ARGUMENT_VALUES = {
+    "bit": st.booleans(),
+    "octet": st.integers(0, 0xFF),
+    "short": st.integers(0, 0xFFFF),
+    "long": st.integers(0, 0xFFFFFFFF),
+    "longlong": tags,
+    "shortstr": keys,
+    "longstr": keys,
+    "table": st.just({}),
+}
+
+
+@pytest.mark.parametrize("kind", commands.INDEX_MAPPING.values(), ids=lambda kind: kind.name)
+@settings(max_examples=10)
+@given(data=st.data())
+def test_every_method_is_decoded_as_pamqp_wrote_it_and_only_if_whole(kind, data):
+    sent = object.__new__(type(kind.__name__, (kind,), {"validate": lambda _: None}))
+    for name in kind.attributes():
+        setattr(sent, name, data.draw(ARGUMENT_VALUES[kind.amqp_type(name)]))
+    payload = encode_method(sent)
+
+    assert dict(decode_method(payload)) == {
+        name: value.encode() if kind.amqp_type(name) == "longstr" else value for name, value in sent
+    }
+    for wrong in [payload + b"\0", *(payload[:size] for size in range(len(payload)))]:
+        with pytest.raises(FrameError):
+            decode_method(wrong)
+
+
+@given(names, st.integers(0, 0xFFFFFFFF), st.integers(0, 0xFFFFFFFF))
+def test_declare_ok_is_encoded_as_pamqp_does(name, ready, consumers):
+    theirs = commands.Queue.DeclareOk(name, ready, consumers)
+
+    assert DeclareOk(name, ready, consumers).marshal() == theirs.marshal()

@@ -1,12 +1,13 @@
-"""The methods that are not sent once per message, decoded and encoded through pamqp.
+"""The methods that are not sent once per message, as instances of pamqp's classes.
 
-Decoding is stricter than pamqp's own, which shortens a truncated string and ignores trailing
-bytes. Tables stay raw (see `tables`), and long strings stay bytes.
+Decoding follows pamqp's layouts, but not its code, which shortens a truncated string and ignores
+trailing bytes. Tables stay raw (see `tables`), and long strings stay bytes.
 """
 
-from typing import Any, Final, cast
+from typing import Final, cast, final
 
-from pamqp import commands, decode
+from mypy_extensions import i64
+from pamqp import commands
 from pamqp.base import Frame
 
 from leveret.wire.errors import AmqpError, FrameError
@@ -17,50 +18,82 @@ _CLASSES: Final[dict[int, type[Frame]]] = {
     **commands.INDEX_MAPPING,
     AccessRequest.index: AccessRequest,
 }
+_BIT: Final = 0
+_NUMBER: Final = 1
+_TEXT: Final = 2
+_BYTES: Final = 3
+_TABLE: Final = 4
+# How each type is read, and the width of its number or of its length.
+_FORMS: Final = {
+    "bit": (_BIT, 1),
+    "octet": (_NUMBER, 1),
+    "short": (_NUMBER, 2),
+    "long": (_NUMBER, 4),
+    "longlong": (_NUMBER, 8),
+    "shortstr": (_TEXT, 1),
+    "longstr": (_BYTES, 4),
+    "table": (_TABLE, 4),
+}
+
+
+@final
+class _Argument:
+    def __init__(self, name: str, amqp_type: str) -> None:
+        self.name = name
+        self.form: i64 = _FORMS[amqp_type][0]
+        self.width: i64 = _FORMS[amqp_type][1]
+
+
 _LAYOUTS: Final = {
-    index: [(name, kind.amqp_type(name)) for name in kind.attributes()]
+    index: [_Argument(name, kind.amqp_type(name)) for name in kind.attributes()]
     for index, kind in _CLASSES.items()
 }
-_WIDTHS: Final = {"octet": 1, "short": 2, "long": 4, "longlong": 8}
-_LENGTH_WIDTHS: Final = {"shortstr": 1, "longstr": 4, "table": 4}
 
 
 def decode_method(payload: bytes, max_nesting: int = MAX_NESTING) -> Frame:
-    index = int.from_bytes(payload[:4])
+    size: i64 = len(payload)
+    index = _number_at(payload, 0, min(size, 4))
     kind = _CLASSES.get(index)
     if kind is None:
         raise FrameError(f"unknown method {index >> 16}.{index & 0xFFFF}")
     method = kind.__new__(kind)  # constructors refuse names that RabbitMQ allows
-    at, bit = 4, 0
-    for name, amqp_type in _LAYOUTS[index]:
-        value: Any
-        if amqp_type == "bit":
-            at += bit == 0  # neighbouring bits share an octet
-            value = at <= len(payload) and decode.bit(payload[at - 1 : at], bit)[1]
-            bit += 1
+    end: i64 = 4
+    bit: i64 = 0
+    for argument in _LAYOUTS[index]:
+        form, start = argument.form, end
+        bit = bit + 1 if form == _BIT else 0
+        if bit > 1:
+            start -= 1  # neighbouring bits share an octet
+        end = start + argument.width
+        if form >= _TEXT and end <= size:
+            start, end = end, end + _number_at(payload, start, end)
+        if end > size:
+            raise FrameError(f"cannot decode {name_of(method)}: '{argument.name}' is cut short")
+        if form == _BIT:
+            setattr(method, argument.name, i64(payload[start]) >> (bit - 1) & 1 != 0)
+        elif form == _NUMBER:
+            setattr(method, argument.name, _number_at(payload, start, end))
         else:
-            at, value = _decode_argument(payload, at, amqp_type, max_nesting)
-            bit = 0
-        if at > len(payload):
-            raise FrameError(f"cannot decode {name_of(method)}: '{name}' is cut short")
-        setattr(method, name, value)
-    if at < len(payload):
+            setattr(method, argument.name, _decode_string(payload[start:end], form, max_nesting))
+    if end < size:
         raise FrameError(f"cannot decode {name_of(method)}: bytes follow its last argument")
     return method
 
 
-def _decode_argument(payload: bytes, at: int, amqp_type: str, max_nesting: int) -> tuple[int, Any]:
-    if amqp_type in _WIDTHS:
-        end = at + _WIDTHS[amqp_type]
-        return end, end <= len(payload) and decode.by_type(payload[at:end], amqp_type)[1]
-    start = at + _LENGTH_WIDTHS[amqp_type]
-    end = start + int.from_bytes(payload[at:start])
-    if amqp_type == "longstr" or end > len(payload):
-        return end, payload[start:end]
-    if amqp_type == "table":
-        return end, parse_table(payload[start:end], max_nesting) if end > start else {}
+def _number_at(payload: bytes, start: i64, end: i64) -> int:
+    number = 0
+    for at in range(start, end):
+        number = number << 8 | payload[at]
+    return number
+
+
+def _decode_string(raw: bytes, form: i64, max_nesting: int) -> object:
+    if form == _BYTES:
+        return raw
+    if form == _TABLE:
+        return parse_table(raw, max_nesting) if raw else {}
     try:
-        return end, payload[start:end].decode()
+        return raw.decode()
     except UnicodeDecodeError:
         raise FrameError("Malformed UTF-8 in shortstr") from None
 

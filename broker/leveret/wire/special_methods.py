@@ -1,9 +1,12 @@
 """The methods that pamqp lacks, or would refuse to encode as RabbitMQ does."""
 
+import struct
 from typing import ClassVar
 
 from pamqp import commands
 from pamqp.base import Frame
+
+_COUNTS = struct.Struct(">II")
 
 
 class AccessRequest(Frame):
@@ -31,3 +34,8 @@ class ChannelOpenOk(commands.Channel.OpenOk):
 class DeclareOk(commands.Queue.DeclareOk):
     def validate(self) -> None:
         """A name may be any UTF-8, where pamqp allows only some ASCII."""
+
+    def marshal(self) -> bytes:
+        """Clients declare queues by the thousand, and pamqp's general way is slow."""
+        name = (self.queue or "").encode()
+        return bytes([len(name)]) + name + _COUNTS.pack(self.message_count, self.consumer_count)
