@@ -12,8 +12,8 @@ from leveret.storage.ports import Brief
 
 _Work = tuple[Callable[[], Any], Callable[[Any], None], Callable[[Exception], None]]
 
-_QUICK_SECONDS = 0.0005
-_SLOW_SECONDS = 0.005
+_QUICK_SECONDS = 0.001
+_SLOW_SECONDS = 0.02  # shorter hitches are common on a virtual machine, and harm nobody
 _QUICK_JOBS_TO_TRUST = 32
 _QUICK_JOBS_TO_FORGIVE = 1000
 _LOCKSTEP_TURNS = 4  # between two syncs: the last one's end, a request, an ack and a timer

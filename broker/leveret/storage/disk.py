@@ -5,10 +5,8 @@ import errno
 import os
 import sys
 import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from leveret.storage import page_cache
@@ -79,15 +77,13 @@ class DiskFile:
         if offset != self._offset:
             self._file.seek(offset)
         self._offset = -1
-        left = deque(filter(None, chunks))
-        while left:
-            written = _write_some(self._file.fileno(), left)
-            offset += written
-            while left and written >= len(left[0]):
-                written -= len(left.popleft())
-            if written:
-                left[0] = memoryview(left[0])[written:]
-        self._offset = offset
+        end, descriptor = offset + sum(map(len, chunks)), self._file.fileno()
+        left: Sequence[Chunk] = chunks
+        while offset < end:
+            written = _write_some(descriptor, left)
+            if (offset := offset + written) < end:
+                left = _without_first(written, left)
+        self._offset = end
         if self._sync_after_write:
             self.sync()
 
@@ -99,10 +95,18 @@ class DiskFile:
         self._file.close()
 
 
-def _write_some(descriptor: int, chunks: deque[Chunk]) -> int:
+def _write_some(descriptor: int, chunks: Sequence[Chunk]) -> int:
     if sys.platform == "win32":
-        return os.write(descriptor, chunks[0])
-    return os.writev(descriptor, list(islice(chunks, _CHUNKS_PER_WRITE)))
+        return os.write(descriptor, next(filter(None, chunks)))
+    return os.writev(descriptor, chunks[:_CHUNKS_PER_WRITE])
+
+
+def _without_first(size: int, chunks: Sequence[Chunk]) -> list[Chunk]:
+    index = 0
+    while size >= len(chunks[index]):
+        size -= len(chunks[index])
+        index += 1
+    return [memoryview(chunks[index])[size:], *chunks[index + 1 :]]
 
 
 def _create_private(extra_flags: int, path: str, flags: int) -> int:

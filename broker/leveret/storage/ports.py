@@ -1,19 +1,14 @@
 """What storage needs from outside. Tests and other back ends supply their own."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 Chunk = bytes | memoryview
 
 
-class Brief[T]:
+class Brief[T](partial[T]):
     """Marks a job that usually takes little longer than handing it to a thread and back."""
-
-    def __init__(self, job: Callable[[], T]) -> None:
-        self._job = job
-
-    def __call__(self) -> T:
-        return self._job()
 
 
 class Workers(Protocol):

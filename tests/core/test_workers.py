@@ -1,0 +1,49 @@
+"""When the loop does a small sync itself, and when it leaves it to a thread."""
+
+import asyncio
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from leveret.scheduling import Scheduler, ignore
+from leveret.server import workers
+from leveret.storage.ports import Brief
+
+QUICK = 0.0002
+
+
+@pytest.fixture
+async def syncs_on_loop(monkeypatch):
+    """Does syncs that seem to take so many seconds each, and counts those done on the loop."""
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(workers, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    pool = workers.ThreadWorkers(Scheduler(lambda: 0, ignore, ignore), 1)
+
+    def sync(seconds):
+        clock.now += seconds
+        return threading.current_thread().name != "leveret"
+
+    async def count(durations):
+        total = 0
+        for seconds in durations:
+            done = asyncio.get_running_loop().create_future()
+            pool.submit(Brief(sync, seconds), done.set_result, done.set_exception)
+            total += await done
+        return total
+
+    yield count
+    pool.close()
+
+
+@pytest.mark.parametrize(
+    ("hitch", "expected"), [(QUICK, 100), (0.008, 98), (0.05, 0)], ids=["none", "short", "long"]
+)
+async def test_only_a_long_hitch_ends_the_trust_in_a_quick_disk(syncs_on_loop, hitch, expected):
+    await syncs_on_loop([QUICK] * 100 + [hitch])
+
+    assert await syncs_on_loop([QUICK] * 100) == expected
+
+
+async def test_a_slow_disk_never_holds_up_the_loop(syncs_on_loop):
+    assert await syncs_on_loop([0.003] * 200) == 0
