@@ -71,9 +71,6 @@ class Matcher:
     def reads_properties(self) -> bool:
         return False
 
-    def may_take_long(self) -> bool:
-        return False
-
     def check(self, binding: Binding) -> None:
         """Raises if this type of exchange cannot have the binding."""
 
@@ -86,3 +83,7 @@ class Matcher:
     def match(self, key: bytes, properties: Properties) -> Destinations:
         """Each destination once."""
         raise NotImplementedError
+
+    def match_quickly(self, key: bytes, properties: Properties) -> Destinations | None:
+        """None if it would take more than a turn."""
+        return self.match(key, properties)

@@ -50,9 +50,7 @@ class Router:
         matcher = exchange.matcher
         if exchange.exchange_bindings or exchange.delay_line is not None or exchange.taps:
             return None
-        if matcher.may_take_long():
-            return None
-        found = matcher.match(key, properties)
+        found = matcher.match_quickly(key, properties)
         self.scheduler.spend(matcher.effort)
         return found if found or exchange.alternate is None else None
 

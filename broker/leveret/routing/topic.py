@@ -61,19 +61,16 @@ def _pattern(binding: Binding) -> list[bytes]:
 class TopicMatcher(Matcher):
     def __init__(self) -> None:
         self._root = Node()
-        self._most_nodes: i64 = 0  # if no two patterns shared any
 
     def add(self, binding: Binding) -> None:
         node = self._root
         for word in _pattern(binding):
             node = node.child(word)
-            self._most_nodes += 1
         node.bucket = node.bucket or Bucket()
         node.bucket.add(binding.destination)
 
     def remove(self, binding: Binding) -> None:
         words = _pattern(binding)
-        self._most_nodes -= len(words)
         path = [self._root]
         for word in words:
             path.append(path[-1].child(word))
@@ -85,9 +82,6 @@ class TopicMatcher(Matcher):
         while words and path.pop().is_unused():
             path[-1].drop_child(words.pop())
 
-    def may_take_long(self) -> bool:
-        return self._most_nodes > _NODES_PER_STEP
-
     def search(self, key: bytes) -> Search:
         return Search(self._root, key)
 
@@ -97,6 +91,11 @@ class TopicMatcher(Matcher):
         while not search.is_done():
             self.effort += search.step() >> 1
         return search.destinations()
+
+    def match_quickly(self, key: bytes, properties: Properties) -> Destinations | None:
+        search = self.search(key)
+        self.effort = search.step() >> 1
+        return search.destinations() if search.is_done() else None
 
 
 @final
