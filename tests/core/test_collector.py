@@ -1,6 +1,7 @@
 """The cycle collector is spared what lives long, and is not needed to free it."""
 
 import gc
+import sys
 import weakref
 from collections import Counter
 from itertools import count
@@ -60,8 +61,8 @@ def collector_with(no_collections):
     """Makes a collector to which every collection seems to take so many seconds."""
     made = []
 
-    def make(seconds, memory_is_short=lambda: False):
-        made.append(Collector(memory_is_short, count(0, seconds).__next__))
+    def make(seconds, memory_is_short=lambda: False, things=0):
+        made.append(Collector(memory_is_short, lambda: things, count(0, seconds).__next__))
         gc.callbacks.append(made[-1].observe)
         return made[-1]
 
@@ -101,6 +102,21 @@ def test_frozen_cycles_are_freed_when_memory_is_short(collector_with):
     collector.collect()
 
     assert freed
+
+
+@pytest.mark.parametrize(("things", "thawed"), [(0, True), (1_000_000, False)])
+def test_and_when_the_brokers_contents_do_not_explain_its_objects(collector_with, things, thawed):
+    collector = collector_with(0.02, things=things)
+    freed, knot = [], Knot()
+    knot.load = [object() for _ in range(2 * sys.getallocatedblocks())]
+    weakref.finalize(knot, freed.append, True)
+    collector.collect()
+    del knot
+
+    for _ in range(10 * 60 * 10):
+        collector.collect()
+
+    assert bool(freed) == thawed
 
 
 def test_so_are_those_that_end_during_the_shortage(collector_with):

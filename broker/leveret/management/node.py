@@ -7,12 +7,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import batched
 from typing import NamedTuple, Protocol
 
 from leveret.access.access import KINDS as ACCESS_KINDS
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
-from leveret.management.pacing import in_slices, paced_map
+from leveret.management.pacing import in_slices, paced_list, paced_map
 from leveret.management.peers import Peers
 from leveret.management.sampling import Sampler, Usage
 from leveret.management.vhost_config import VHOST, VHOST_KINDS, Configs, Entries
@@ -24,6 +25,7 @@ from leveret.storage.pager import Cache
 from leveret.storage.ports import Workers
 
 _RETIRED_JOURNAL = "retired_journal"  # of a deleted vhost, until its files are gone
+_VHOSTS_STARTED_AT_ONCE = 64  # their disk jobs end together, and are handled in one go
 _MAX_STRETCH = 128 << 20
 
 
@@ -98,7 +100,7 @@ class Node:
 
     async def _completed(self, planned: Iterable[Change]) -> list[Change]:
         changes = []
-        for change in list(planned):
+        for change in await paced_list(planned):
             changes += await self._with_journal(change) if change.kind == VHOST else [change]
         return changes
 
@@ -139,10 +141,11 @@ class Node:
             await self._recheck_connections({change.key[0] for change in access_changes})
 
     async def _follow_vhosts(self, names: Iterable[str]) -> None:
-        async for some in in_slices(names):
-            for name in some:
-                await self._follow_vhost(name)
-        await self.vhosts.settled()
+        for group in batched(names, _VHOSTS_STARTED_AT_ONCE, strict=False):
+            async for some in in_slices(group):
+                for name in some:
+                    await self._follow_vhost(name)
+            await self.vhosts.settled()
         for (journal,) in list(self.entries[_RETIRED_JOURNAL]):
             await self.off_loop(partial(self.folder.remove_journal, journal))
             await self._store([Change(_RETIRED_JOURNAL, (journal,), None)])
@@ -164,6 +167,17 @@ class Node:
 
     def usage(self) -> Usage:
         return Usage(self.resources.memory_used, self.resources.disk_free)
+
+    def count_things(self) -> int:
+        """All that takes memory for as long as it exists, apart from messages."""
+        census, vhosts = self.environment.census, self.vhosts.all_running()
+        return (
+            len(self.connections)
+            + (census.channels_opened - census.channels_closed)
+            + sum(map(len, self.entries.values()))
+            + sum(len(vhost.queues) + vhost.consumer_count for vhost in vhosts)
+            + sum(1 + len(each.bindings) for vhost in vhosts for each in vhost.exchanges.values())
+        )
 
     def owner_of(self, vhost: str) -> str | None:
         return self.name if self.peers is None else self.peers.owner_of(vhost)

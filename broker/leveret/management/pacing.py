@@ -10,6 +10,13 @@ from typing import Any
 
 _SLICE_SECONDS = 0.002
 _SORTED_AT_ONCE = 10_000
+_BYTES_PER_SLICE = 1 << 20
+
+
+async def rest_after(bytes_handled: int) -> None:
+    """Gives each pass over a large text a turn of its own."""
+    if bytes_handled > _BYTES_PER_SLICE:
+        await asyncio.sleep(0)
 
 
 async def in_slices[T](items: Iterable[T]) -> AsyncIterator[Iterator[T]]:
@@ -47,6 +54,21 @@ async def paced_filter[T](wanted: Callable[[T], bool], items: Iterable[T]) -> li
     async for part in in_slices(items):
         results += filter(wanted, part)
     return results
+
+
+async def paced_clear(items: list[Any] | dict[Any, Any]) -> None:
+    """For the last references to many objects, since freeing them takes time too."""
+    remove = items.pop if isinstance(items, list) else items.popitem
+    async for steps in in_slices(range(len(items))):
+        for _ in steps:
+            remove()
+
+
+def lazily_sorted[T: tuple[str, ...]](items: list[T]) -> Iterator[T]:
+    """Does the work as they are taken. It uses the list up."""
+    heapq.heapify(items)
+    while items:
+        yield heapq.heappop(items)
 
 
 async def paced_sorted[T](items: Sequence[T], key: Callable[[T], Any]) -> list[T]:

@@ -3,11 +3,13 @@
 A collection takes time for every object that it looks at: a second for 100,000 queues. So whatever
 survives a slow one is frozen, and later ones pass it by. A frozen object is still freed when
 nothing refers to it, and queues, channels and connections undo their cycles when they end. Any
-other cycle waits for a thaw, which is rare.
+other cycle waits for a thaw, which stops the broker and so needs a reason: memory is short, or
+there are far more objects than the broker's contents explain.
 """
 
 import asyncio
 import gc
+import sys
 import time
 from collections.abc import Callable
 
@@ -17,17 +19,26 @@ _LOOKS_PER_BUSY_PERIOD = 5
 _PERIODS_PER_FULL_COLLECTION = 100
 _BUSY_SECONDS = 0.001
 _SLOW_SECONDS = 0.003
-_SECONDS_BETWEEN_THAWS = 3600
+_PERIODS_PER_AUDIT = 6000
+_BLOCKS_PER_THING = 40  # about what a queue or a channel allocates
 _SECONDS_BETWEEN_URGENT_THAWS = 30
 _OLDEST = 2
 
 
 class Collector:
-    """Takes over the process's collector. Sizes are given as the CPU time that collecting takes."""
+    """Takes over the process's collector. Sizes are given as the CPU time that collecting takes.
+
+    `count_things` says how many queues, bindings, connections and the like the broker has.
+    """
 
     def __init__(
-        self, memory_is_short: Callable[[], bool], cpu_clock: Callable[[], float] = time.thread_time
+        self,
+        memory_is_short: Callable[[], bool],
+        count_things: Callable[[], int],
+        cpu_clock: Callable[[], float] = time.thread_time,
     ) -> None:
+        self._count_things = count_things
+        self._blocks_at_start = sys.getallocatedblocks()
         self._memory_is_short = memory_is_short
         self._cpu_clock = cpu_clock
         self._started = self._last_pause = 0.0
@@ -66,7 +77,10 @@ class Collector:
         waited = (self._periods - self._period_of_thaw) * _PERIOD_SECONDS
         if self._memory_is_short():  # what was alive at the last thaw may be what holds the alarm
             return self._frozen_since_thaw > 0 or waited >= _SECONDS_BETWEEN_URGENT_THAWS
-        return waited > _SECONDS_BETWEEN_THAWS and self._frozen_since_thaw > self._frozen_at_thaw
+        if self._periods % _PERIODS_PER_AUDIT or self._frozen_since_thaw <= self._frozen_at_thaw:
+            return False
+        explained = self._blocks_at_start + _BLOCKS_PER_THING * self._count_things()
+        return sys.getallocatedblocks() > 2 * explained
 
     def observe(self, phase: str, details: dict[str, int]) -> None:
         if phase == "start":

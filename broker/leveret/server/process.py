@@ -65,7 +65,8 @@ async def _serve(settings: Settings, on_started: Callable[[Broker], None] | None
     if sys.platform != "win32" and broker.certificates is not None:
         loop.add_signal_handler(signal.SIGHUP, broker.certificates.reload)
     await broker.start()
-    collecting = asyncio.create_task(Collector(lambda: broker.environment.alarms.memory).run())
+    collector = Collector(lambda: broker.environment.alarms.memory, broker.node.count_things)
+    collecting = asyncio.create_task(collector.run())
     logger.info(
         "Leveret %s (%s) is listening on %s, with its data in %s",
         __version__,
