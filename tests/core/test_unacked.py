@@ -4,10 +4,14 @@ import random
 
 import pytest
 
-from leveret.connections.unacked import Delivery, Recipient, Unacked, flatten
+from leveret.connections.unacked import Delivery, Recipient, Unacked, without_holes
 from leveret.wire.errors import PreconditionFailed
 
 TAKER = Recipient(False)
+
+
+def flatten(batches):
+    return [delivery for batch in batches for delivery in without_holes(batch)]
 
 
 def tags(deliveries):

@@ -6,8 +6,9 @@ from pika.spec import Basic, Confirm, Exchange, Queue, Tx
 from conformance.support.frames import method_frame
 from leveret.management import topology
 from leveret.scheduling import Task, ignore
-from leveret.vhost.publishing import QUEUES_PER_TURN
+from leveret.vhost.spread import QUEUES_PER_TURN
 from tests.support.peer import publication
+from tests.support.rig import Rig
 
 BINDINGS = 2500
 QUEUES = [f"q{number}" for number in range(2 * QUEUES_PER_TURN + 1)]
@@ -185,6 +186,77 @@ def test_a_commit_to_many_queues_is_sliced_but_stored_whole(rig, peer):
 
     rig.crash()
     assert reached(rig) == 0
+
+
+@pytest.fixture(params=["dead letters", "delayed messages"])
+def broadcasting(request, rig, peer, fanned_out):
+    """The first of two messages has left its source, and has reached only some of its queues."""
+    if request.param == "dead letters":
+        peer.queue("source", {"x-dead-letter-exchange": "amq.fanout"})
+        peer.fill("source", ["first", "second"], expiration="500")
+    else:
+        peer.exchange("later", "x-delayed-message", {"x-delayed-type": "fanout"})
+        peer.call(Exchange.Bind(destination="amq.fanout", source="later"))
+        peer.fill("", ["first", "second"], exchange="later", headers={"x-delay": 500})
+    rig.advance(300)
+    rig.now += 200
+    while not reached(rig):
+        rig.scheduler.tick()
+    assert reached(rig) < len(QUEUES)
+
+
+def depths(rig):
+    return {rig.vhost.queues[name].tally.ready for name in QUEUES}
+
+
+@pytest.mark.usefixtures("broadcasting")
+def test_what_the_broker_sends_to_many_queues_arrives_in_order(rig, peer):
+    rig.settle()
+
+    assert (depths(rig), peer.drain(QUEUES[-1])) == ({2}, ["first", "second"])
+
+
+@pytest.mark.usefixtures("broadcasting")
+@pytest.mark.parametrize("turns", range(7))
+@pytest.mark.parametrize("interrupt", [Rig.crash, Rig.restart])
+def test_and_is_moved_whole_or_not_at_all(rig, turns, interrupt):
+    for _ in range(turns):
+        rig.scheduler.turn(rig.vhost.store.journal.commit)
+        while rig.workers.step():
+            pass
+        rig.scheduler.tick()
+
+    peer = interrupt(rig)
+    rig.advance(1000)
+
+    assert (depths(rig), peer.drain(QUEUES[-1])) == ({2}, ["first", "second"])
+
+
+@pytest.fixture
+def slow_to_stop(peer):
+    peer.put(*(method_frame(Queue.Declare(0, f"idle{n}", nowait=True)) for n in range(5000)))
+
+
+@pytest.mark.usefixtures("slow_to_stop", "broadcasting")
+def test_also_if_its_vhost_is_stopped_at_once(rig):
+    rig.scheduler.turn(rig.runner.stop)
+    rig.settle()
+
+    rig.crash()
+    rig.advance(1000)
+
+    assert depths(rig) == {2}
+
+
+@pytest.mark.usefixtures("fanned_out")
+def test_a_dead_letter_that_must_arrive_keeps_the_room_that_it_found(rig, peer):
+    peer.bind(peer.queue("one", {"x-max-length": 1, "x-overflow": "reject-publish"}), "amq.fanout")
+    onward = {"x-dead-letter-exchange": "amq.fanout", "x-dead-letter-strategy": "at-least-once"}
+    peer.get(peer.queue("source", onward, holding=["letter"]))
+
+    peer.put(method_frame(Basic.Reject(1, False)), publication("one", "rival"))
+
+    assert peer.drain("one") == ["letter"]
 
 
 def test_keys_that_are_slow_to_match_are_read_in_slices(rig, peer):

@@ -4,7 +4,7 @@ import asyncio
 import random
 from operator import itemgetter
 
-from leveret.management.pacing import paced_sorted
+from leveret.management.pacing import lazily_sorted, paced_sorted
 
 
 def test_a_sort_in_slices_is_stable():
@@ -12,6 +12,12 @@ def test_a_sort_in_slices_is_stable():
     items = [(chance.randrange(100), number) for number in range(25_000)]
 
     assert asyncio.run(paced_sorted(items, itemgetter(0))) == sorted(items, key=itemgetter(0))
+
+
+def test_a_lazy_sort_gives_the_same_order():
+    keys = [(str(number), "x") for number in random.Random(0).sample(range(1000), 1000)]
+
+    assert list(lazily_sorted(keys.copy())) == sorted(keys)
 
 
 def test_a_list_of_megabytes_arrives_whole_and_in_order(api, vhost):

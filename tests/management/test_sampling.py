@@ -72,7 +72,8 @@ async def test_a_chart_shows_no_zeros_for_a_time_that_was_not_kept(bench, monkey
         await bench.round()
 
     for _ in range(2):
-        assert [each.reading[READY] for each in bench.sampler.history([second])] == [6, 7, 8, 8]
+        history = await bench.sampler.history([second])
+        assert [each.reading[READY] for each in history] == [6, 7, 8, 8]
 
 
 async def test_recovered_messages_do_not_seem_to_have_just_arrived(bench):
@@ -86,4 +87,4 @@ async def test_recovered_messages_do_not_seem_to_have_just_arrived(bench):
     bench.now += 1
 
     assert bench.sampler.rates(queue, reading_of(queue))[READY] == 0
-    assert [each.reading[READY] for each in bench.sampler.history([queue])] == [1000, 1000]
+    assert [each.reading[READY] for each in await bench.sampler.history([queue])] == [1000, 1000]

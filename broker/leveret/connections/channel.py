@@ -13,6 +13,7 @@ from leveret.connections.client import Client
 from leveret.connections.deliveries import Deliveries
 from leveret.connections.gate import Gate
 from leveret.connections.publisher import Publisher
+from leveret.connections.rollback import Rollback
 from leveret.queues.consumer import ACKED, DISCARDED, FAILED, INTERRUPTED, RETURNED
 from leveret.scheduling import Task
 from leveret.wire.errors import ChannelError, InternalError, ResourceError, UnexpectedFrame
@@ -203,10 +204,11 @@ class Channel:
         self._client.scheduler.spend(_METHOD_WORK)
         publisher = self.publisher
         publisher.discard_unfinished()
+        self.deliveries.close()
         if publisher.transaction is not None:
-            self.deliveries.put_back(publisher.transaction.roll_back())
-        unacked = self.deliveries.close()
-        self._gate.settle(unacked, INTERRUPTED if self._client.vhost.stopping else FAILED)
+            self._gate.work(Rollback(publisher.transaction, self.deliveries).advance)
+        outcome = INTERRUPTED if self._client.vhost.stopping else FAILED
+        self._gate.settle_rest(self.deliveries.unacked, outcome)
         # Only now, so that a single active consumer's successor finds every message in its place.
         self._gate.work(self.deliveries.cancel_some)
         self._gate.after_sync(partial(self._on_shut, then))
@@ -238,5 +240,6 @@ class Channel:
         self._retire()
         self.publisher.discard_unfinished()
         self.deliveries.close()
+        self.deliveries.unacked.take_through(0)
         for tag in list(self.deliveries.subscriptions):
             self.deliveries.cancel(tag)

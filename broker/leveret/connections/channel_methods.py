@@ -12,6 +12,7 @@ from leveret.connections.confirms import Confirms
 from leveret.connections.deliveries import Deliveries, Getter, Subscription
 from leveret.connections.gate import Gate
 from leveret.connections.publisher import Publisher
+from leveret.connections.rollback import Rollback
 from leveret.connections.topology_methods import TopologyMethods
 from leveret.connections.transaction import Commit, Transaction
 from leveret.queues.arguments import ARGUMENTS, parse_argument, whole_number
@@ -32,6 +33,11 @@ from leveret.wire.special_methods import AccessRequest, AccessRequestOk
 
 _PRIORITY: Final = whole_number(-(1 << 63))
 _TIMEOUT: Final = "x-consumer-timeout"
+_TOPOLOGY_CLASSES: Final = (40, 50)  # exchange and queue
+
+
+def _unimplemented(method: Frame) -> CommandInvalid:
+    return CommandInvalid(f"unimplemented method {name_of(method)}")
 
 
 @final
@@ -47,6 +53,9 @@ class ChannelMethods:
         self._topology = TopologyMethods(client)
 
     def apply(self, method: Frame) -> None:
+        if method.index >> 16 in _TOPOLOGY_CLASSES:
+            self._change_topology(method)
+            return
         match method:
             case Basic.Get():
                 self._get(method)
@@ -65,8 +74,8 @@ class ChannelMethods:
             case Tx.Commit():
                 self._commit(self._transaction())
             case Tx.Rollback():
-                self._deliveries.put_back(self._transaction().roll_back())
-                self._send(Tx.RollbackOk())
+                self._gate.work(Rollback(self._transaction(), self._deliveries).advance)
+                self._gate.after_work(partial(self._send, Tx.RollbackOk()))
             case Tx.Select():
                 self._select_transactions()
             case Confirm.Select():
@@ -82,7 +91,7 @@ class ChannelMethods:
             case Basic.CancelOk() | Channel.FlowOk() | Channel.CloseOk():
                 pass
             case _:
-                self._change_topology(method)
+                raise _unimplemented(method)
 
     def _send(self, method: Frame) -> None:
         self._client.output.send(self._number, method)
@@ -96,7 +105,7 @@ class ChannelMethods:
         loose_before = len(vhost.loose_bindings)
         reply = self._topology.apply(method)
         if reply is None:
-            raise CommandInvalid(f"unimplemented method {name_of(method)}")
+            raise _unimplemented(method)
         if len(vhost.loose_bindings) > loose_before:
             self._gate.wait(vhost.is_tidy, None)
         if not getattr(method, "nowait", False):

@@ -348,8 +348,8 @@ class Connection(FrameSink):
 
     def _release_everything(self, task: Task) -> Steps:
         self._scheduler.spend(_LIFECYCLE_WORK)
-        for channel in list(self.channels.values()):
-            if not channel.ended:
+        for number in list(self.channels):  # by number, so that each is freed as it ends
+            if (channel := self.channels.get(number)) is not None and not channel.ended:
                 channel.finish()
             if self._scheduler.budget <= 0:
                 yield NEXT_TURN

@@ -9,7 +9,7 @@ from pamqp import commands
 
 from leveret.access.grants import READ
 from leveret.connections.client import Client
-from leveret.connections.unacked import Batches, Delivery, Recipient, Unacked
+from leveret.connections.unacked import Delivery, Recipient, Unacked
 from leveret.connections.waiting_line import WaitingLine
 from leveret.queues.consumer import ACKED
 from leveret.queues.queue import Queue
@@ -188,10 +188,10 @@ class Deliveries:
             )
 
     def put_back(self, deliveries: list[Delivery]) -> None:
-        if deliveries:
-            scheduler = self.client.scheduler
-            self.unacked.put_back(deliveries)
-            scheduler.spend(len(deliveries))
+        scheduler = self.client.scheduler
+        self.unacked.put_back(deliveries)
+        scheduler.spend(len(deliveries))
+        if self.open:
             scheduler.by_real_time(scheduler.real_now + 1, self._timer)
 
     def cancel(self, tag: str) -> None:
@@ -216,13 +216,12 @@ class Deliveries:
         self.output.waiting_consumers.leave(subscription.waker)
         subscription.waker.retire()
 
-    def close(self) -> Batches:
-        """Ends deliveries, and returns what was unacked. Its consumers remain to be cancelled."""
+    def close(self) -> None:
+        """Ends deliveries. What is unacked remains to be settled, and consumers to be cancelled."""
         self.open = False
         self.client.scheduler.cancel_timer(self._timer)
         self._timer.retire()
         self._on_overdue = ignore
-        return self.unacked.take_through(0)
 
     def cancel_some(self, waiter: Task) -> bool:
         """Whether no consumer is left. If one is, the waiter runs in a later turn."""

@@ -8,7 +8,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from leveret.connections.client import Client
-from leveret.connections.unacked import Batches
+from leveret.connections.unacked import Batches, Unacked
 from leveret.scheduling import Task
 
 _FRAME_OVERHEAD: Final = 96  # the memory that a held frame takes beyond its bytes
@@ -72,6 +72,15 @@ class Gate:
         if self._work or not self._settle_some(batches, outcome, self.task):
             self._work.append(partial(self._settle_some, batches, outcome))
             self.closed = True
+
+    def settle_rest(self, unacked: Unacked, outcome: i64) -> None:
+        """Likewise for whatever is unacked once the work before it is done."""
+        self.work(partial(self._settle_rest, unacked, [], outcome))
+
+    def _settle_rest(self, unacked: Unacked, batches: Batches, outcome: i64, waiter: Task) -> bool:
+        if unacked.count:
+            batches += unacked.take_through(0)[::-1]
+        return self._settle_some(batches, outcome, waiter)
 
     def _settle_some(self, last_first: Batches, outcome: i64, waiter: Task) -> bool:
         scheduler = self._client.scheduler

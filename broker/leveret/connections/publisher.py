@@ -17,7 +17,7 @@ from leveret.routing.bindings import Destinations
 from leveret.scheduling import Task
 from leveret.storage.message import Message
 from leveret.vhost import publishing
-from leveret.vhost.publishing import Spread
+from leveret.vhost.spread import Spread, is_wide
 from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire import frames, messages
 from leveret.wire.assembly import Assembly
@@ -124,7 +124,7 @@ class Publisher:
             self.intake += message.size()
             self.transaction.publish(Publication(queues, message, properties, self._mandatory))
             return
-        if publishing.is_wide(queues, message):
+        if is_wide(queues, message):
             self._gate.work(partial(self._keep_spreading, self.spread(queues, message, properties)))
         else:
             self._confirm(message, self.send(queues, message, properties, self._mandatory))

@@ -28,7 +28,7 @@ class TopologyMethods:
         return given or self._last_declared
 
     def apply(self, method: Frame) -> Frame | None:
-        """Returns the reply, or None for a method of another class."""
+        """Returns the reply, or None for a method that only a broker sends."""
         actor = self._actor
         match method:
             case Queue.Declare():

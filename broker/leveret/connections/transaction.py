@@ -5,12 +5,12 @@ from typing import Final, NamedTuple, final
 
 from mypy_extensions import i64
 
-from leveret.connections.unacked import Batches, Delivery, flatten, without_holes
+from leveret.connections.unacked import Batches, Delivery, without_holes
 from leveret.routing.bindings import Destinations
 from leveret.scheduling import TURN_BUDGET, Task
 from leveret.storage.journal import Journal
 from leveret.storage.message import Message
-from leveret.vhost.publishing import Spread, is_wide
+from leveret.vhost.spread import Spread, is_wide
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.properties import Properties
 
@@ -55,12 +55,6 @@ class Transaction:
     def settle(self, batches: Batches, count: i64, outcome: i64) -> None:
         self.settlements += [(batch, outcome) for batch in batches]
         self.settled += count
-
-    def roll_back(self) -> list[Delivery]:
-        """Returns the deliveries that were to be settled."""
-        deliveries = flatten([batch for batch, _ in self.settlements])
-        self.restart()
-        return deliveries
 
     def restart(self) -> None:
         self.publications, self.settlements = [], []

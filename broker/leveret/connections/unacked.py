@@ -205,9 +205,5 @@ def without_holes(deliveries: list[Delivery]) -> list[Delivery]:
     return [delivery for delivery in deliveries if not delivery.is_hole]
 
 
-def flatten(batches: Batches) -> list[Delivery]:
-    return [delivery for batch in batches for delivery in without_holes(batch)]
-
-
 def _tag_of(delivery: Delivery) -> int:
     return delivery.tag

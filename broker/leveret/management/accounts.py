@@ -1,6 +1,6 @@
 """Users, their permissions and their limits, which administrators manage."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from leveret.access.access import GUEST, KINDS, PERMISSION, TOPIC_PERMISSION, USER, USER_LIMITS
@@ -16,6 +16,7 @@ from leveret.management.forms import (
 )
 from leveret.management.node import Node
 from leveret.management.operator import ADMINISTRATOR, Operator
+from leveret.management.pacing import paced_filter
 from leveret.management.vhost_config import VHOST, Entry
 from leveret.storage.catalog import Change
 from leveret.wire.errors import NotFound, PreconditionFailed
@@ -32,16 +33,24 @@ def _node_of(operator: Operator, user: str | None = None, vhost: str | None = No
     return operator.node
 
 
-def users(operator: Operator, name: str | None = None) -> list[Row]:
+def users(operator: Operator, name: str | None = None) -> Iterator[Row]:
     node = _node_of(operator, name)
-    limits = node.entries[USER_LIMITS]
+    limits = node.entries[USER_LIMITS].copy()
     found = catalog.rows(node, USER, "name", name=name)
-    return [row | {"limits": limits.get((str(row["name"]),), {})} for row in found]
+    return (row | {"limits": limits.get((str(row["name"]),), {})} for row in found)
 
 
-def users_without_permissions(operator: Operator) -> list[Row]:
+def user(operator: Operator, name: str) -> Row:
+    return next(users(operator, name))
+
+
+def is_user(operator: Operator, name: str) -> bool:
+    return (name,) in _node_of(operator).entries[USER]
+
+
+async def users_without_permissions(operator: Operator) -> list[Row]:
     permitted = {user for user, _ in operator.node.entries[PERMISSION]}
-    return [row for row in users(operator) if row["name"] not in permitted]
+    return await paced_filter(lambda row: row["name"] not in permitted, users(operator))
 
 
 async def put_user(operator: Operator, name: str, form: UserForm) -> bool:
@@ -81,14 +90,16 @@ async def delete_user(operator: Operator, name: str) -> None:
     await delete_users(operator, [name])
 
 
-def permissions(operator: Operator, user: str | None = None, vhost: str | None = None) -> list[Row]:
+def permissions(
+    operator: Operator, user: str | None = None, vhost: str | None = None
+) -> Iterator[Row]:
     node = _node_of(operator, user, vhost)
     return catalog.rows(node, PERMISSION, "user", "vhost", user=user, vhost=vhost)
 
 
 def topic_permissions(
     operator: Operator, user: str | None = None, vhost: str | None = None
-) -> list[Row]:
+) -> Iterator[Row]:
     node, names = _node_of(operator, user, vhost), ("user", "vhost", "exchange")
     return catalog.rows(node, TOPIC_PERMISSION, *names, user=user, vhost=vhost)
 

@@ -1,8 +1,9 @@
 """Reading and changing single entries of the catalog."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from leveret.management.node import Node
+from leveret.management.pacing import lazily_sorted
 from leveret.management.vhost_config import Entry
 from leveret.storage.catalog import Change, Key
 from leveret.wire.errors import NotFound, PreconditionFailed
@@ -17,15 +18,14 @@ def find(node: Node, kind: str, *key: str) -> Entry:
     return entry
 
 
-def rows(node: Node, kind: str, *key_names: str, **only: str | None) -> list[Row]:
-    """Entries in order of key, each with the parts of its key under the given names."""
-    wanted = {name: value for name, value in only.items() if value is not None}
-    entries = node.entries[kind]
+def rows(node: Node, kind: str, *key_names: str, **only: str | None) -> Iterator[Row]:
+    """Entries as they are now, in order of key, each with its key's parts under the given names."""
+    entries = node.entries[kind].copy()
     keys = list(entries)
-    for name, value in wanted.items():
-        place = key_names.index(name)
-        keys = [key for key in keys if key[place] == value]
-    return [dict(zip(key_names, key, strict=True)) | entries[key] for key in sorted(keys)]
+    for place, name in enumerate(key_names):
+        if (value := only.get(name)) is not None:
+            keys = [key for key in keys if key[place] == value]
+    return (dict(zip(key_names, key, strict=True)) | entries[key] for key in lazily_sorted(keys))
 
 
 async def put(node: Node, kind: str, key: Key, make: Callable[[Entry | None], Entry]) -> bool:

@@ -1,5 +1,6 @@
 """Connections, channels and consumers. Without the monitoring tag, a user sees only their own."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -56,8 +57,10 @@ async def close_connections(operator: Operator, chosen: list[Open], reason: str 
     await paced_map(operator.node.scheduler.turn, closings)
 
 
-def channels_of(chosen: list[Open]) -> list[tuple[Open, Channel]]:
-    return [(each, channel) for each in chosen for channel in each.connection.channels.values()]
+def channels_of(chosen: list[Open]) -> Iterator[tuple[Open, Channel]]:
+    for each in chosen:
+        for channel in list(each.connection.channels.values()):
+            yield each, channel
 
 
 def channel_name(client: Client, number: int) -> str:

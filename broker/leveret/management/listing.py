@@ -1,7 +1,7 @@
 """Filtering, sorting and paging of lists, and the choice of their columns."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
@@ -128,8 +128,10 @@ def column_chooser(columns: str) -> Callable[[Row], Row]:
 
 
 def _only(value: Any, paths: list[list[str]]) -> Any:
-    if [] in paths or not isinstance(value, dict | list):
+    if [] in paths or not isinstance(value, dict | list | Iterator):
         return value
+    if isinstance(value, Iterator):
+        return (_only(item, paths) for item in value)
     if isinstance(value, list):
         return [_only(item, paths) for item in value]
     inner: dict[str, list[list[str]]] = {}

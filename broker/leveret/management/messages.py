@@ -12,7 +12,7 @@ from leveret.access.grants import READ
 from leveret.management.catalog_rows import Row
 from leveret.management.forms import Object, check_name, checking
 from leveret.management.operator import Operator
-from leveret.management.pacing import in_slices, paced_map
+from leveret.management.pacing import in_slices, paced_map, rest_after
 from leveret.management.topology import exchange_name
 from leveret.management.values import properties_from_json
 from leveret.management.views.messages import message_view
@@ -23,6 +23,7 @@ from leveret.storage.message import Message
 from leveret.vhost import notes, publishing
 from leveret.vhost.explaining import Explanation, Hop
 from leveret.vhost.fetching import Fetch, Fetched
+from leveret.vhost.spread import Spread
 from leveret.wire.errors import PreconditionFailed, ResourceError
 from leveret.wire.messages import make_address
 from leveret.wire.properties import Properties
@@ -72,9 +73,10 @@ class GetForm(Struct, kw_only=True):
 
 async def publish(operator: Operator, vhost: str, exchange: str, form: PublishForm) -> bool:
     """Returns whether any queue took it, once a confirm would have been sent."""
+    properties, body = form.parsed_properties(), form.body()
+    await rest_after(len(body))
     actor, environment = operator.actor(vhost), operator.node.environment
     address = form.address(actor.vhost.exchange(exchange_name(exchange)).name)
-    properties, body = form.parsed_properties(), form.body()
     for what, size, limit in (
         ("message", len(body), environment.limits.max_message_size),
         ("properties", len(properties.raw), environment.limits.frame_max - 20),
@@ -94,7 +96,7 @@ async def publish(operator: Operator, vhost: str, exchange: str, form: PublishFo
             yield NEXT_TURN
             is_routed = route.go_on()
         publishing.count_publish(actor.vhost, route.queues, message, False)
-        spread = publishing.Spread(route.queues, message, properties)
+        spread = Spread(route.queues, message, properties)
         while not spread.step():
             yield NEXT_TURN
         if not spread.accepted:

@@ -19,7 +19,7 @@ from prometheus_client.registry import Collector
 from leveret import __version__
 from leveret.connections.handshake import RABBITMQ_VERSION
 from leveret.management.node import Node
-from leveret.management.pacing import paced_map
+from leveret.management.pacing import paced_list, paced_map
 from leveret.management.parameters import cluster_name
 from leveret.management.views.topology import oldest_message_age
 from leveret.management.views.totals import descriptors
@@ -63,7 +63,7 @@ _AGE = "leveret_queue_oldest_message_age_seconds"
 async def totals(node: Node) -> bytes:
     """They name nothing that a user made."""
     queues = [queue for vhost in node.vhosts.all_running() for queue in vhost.queues.values()]
-    families = list(_of_broker(node, "aggregated"))
+    families = await _of_broker(node, "aggregated")
     for name, measure in _measures(QUEUE_FAMILIES, "rabbitmq_queue_"):
         families.append(_gauge(name, sum(await paced_map(measure, queues))))
     families.append(_gauge(_AGE, max(await paced_map(_age, queues), default=0)))
@@ -77,7 +77,7 @@ async def per_object(node: Node, vhosts: Sequence[VirtualHost]) -> list[bytes]:
     owners = GaugeMetricFamily(_OWNER, _help(_OWNER), labels=["vhost", "node"])
     for vhost in vhosts:
         owners.add_metric([vhost.name, node.name], 1)
-    general = _render([*_of_broker(node, "per-object"), owners])
+    general = _render([*await _of_broker(node, "per-object"), owners])
     return [general, *await _per_queue(vhosts, measures)]
 
 
@@ -118,8 +118,9 @@ async def _per_queue(
     return await paced_map(piece, ((*each, start) for each in measures for start in starts))
 
 
-def _of_broker(node: Node, endpoint: str) -> Iterable[Metric]:
-    return chain(_identity(node, endpoint), _objects(node), _traffic(node), _resources(node))
+async def _of_broker(node: Node, endpoint: str) -> list[Metric]:
+    parts = _identity(node, endpoint), _objects(node), _traffic(node), _resources(node)
+    return await paced_list(chain(*parts))
 
 
 def _identity(node: Node, endpoint: str) -> Iterator[Metric]:

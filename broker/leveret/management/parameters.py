@@ -1,5 +1,6 @@
 """RabbitMQ's parameters. Those of a vhost are another view of its limits and operator policies."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from leveret.management import catalog_rows as catalog
@@ -74,7 +75,7 @@ def _key(kind: str, vhost: str, name: str) -> Key:
     return (vhost,) if kind == VHOST_LIMITS else (vhost, name)
 
 
-def global_parameters(operator: Operator) -> list[Row]:
+def global_parameters(operator: Operator) -> Iterator[Row]:
     operator.require(POLICYMAKER)
     return catalog.rows(operator.node, GLOBAL_PARAMETER, "name")
 

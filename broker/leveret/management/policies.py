@@ -1,5 +1,7 @@
 """Policies and operator policies. `kind` says which."""
 
+from collections.abc import Iterator
+
 from leveret.management import catalog_rows as catalog
 from leveret.management.catalog_rows import Row
 from leveret.management.forms import PolicyForm, check_name, checking
@@ -8,11 +10,11 @@ from leveret.management.vhost_config import OPERATOR_POLICY, VHOST, Entry, make_
 from leveret.scheduling import Scheduler
 
 
-def policies(operator: Operator, kind: str, vhost: str | None = None) -> list[Row]:
+def policies(operator: Operator, kind: str, vhost: str | None = None) -> Iterator[Row]:
     if vhost is not None:
         operator.require_vhost(vhost)
     found = catalog.rows(operator.node, kind, "vhost", "name", vhost=vhost)
-    return [row for row in found if operator.may_see(str(row["vhost"]))]
+    return (row for row in found if operator.may_see(str(row["vhost"])))
 
 
 def policy(operator: Operator, kind: str, vhost: str, name: str) -> Row:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from leveret.connections.census import Census
 from leveret.connections.channel import Channel
 from leveret.connections.connection import Connection
-from leveret.management.pacing import in_slices
+from leveret.management.pacing import in_slices, paced_clear, paced_map
 from leveret.management.vhosts import Vhosts
 from leveret.queues.queue import Queue
 from leveret.routing.exchange import Exchange
@@ -139,10 +139,7 @@ class Sampler:
         self._charted = {each: since for each, since in self._charted.items() if each in kept}
         self._usages.append((now, self._usage()))
         self.rounds.append(now)
-        # These are the last references to what has gone, and freeing all that takes time.
-        async for steps in in_slices(range(len(earlier))):
-            for _ in steps:
-                earlier.popitem()
+        await paced_clear(earlier)
 
     def _subjects(self) -> Iterator[Subject]:
         yield self.churn
@@ -214,16 +211,21 @@ class Sampler:
         idle = samples[-1].reading == reading and samples[-1].time < self.rounds[-1]
         return samples[-1].time if idle else None
 
-    def history(self, subjects: Iterable[VirtualHost | Queue]) -> list[Sample]:
+    async def history(self, subjects: Iterable[VirtualHost | Queue]) -> list[Sample]:
         """Their sum at each round of the last ten minutes, as far back as it is known, and now."""
         chosen = list(subjects)
         since = max((self._chart(each) for each in chosen if isinstance(each, Queue)), default=0)
-        history = [
-            Sample(when, total(self._reading_at(subject, when) for subject in chosen))
-            for when in self.rounds
-            if when >= since
-        ]
+
+        def sample_at(when: float) -> Sample:
+            return Sample(when, total(self._reading_at(subject, when) for subject in chosen))
+
+        history = await paced_map(sample_at, [when for when in self.rounds if when >= since])
         return [*history, Sample(time.monotonic(), total(map(reading_of, chosen)))]
+
+    def charted_increase(self, vhost: VirtualHost) -> Reading:
+        """By how much each value has risen over the rounds that charts show."""
+        first = total([self._reading_at(vhost, self.rounds[0])])
+        return tuple(now - then for then, now in zip(first, reading_of(vhost), strict=True))
 
     def usage_history(self) -> list[tuple[float, Usage]]:
         return [*self._usages, (time.monotonic(), self._usage())]

@@ -20,13 +20,13 @@ class QueueHost:
     def __init__(self, name: str) -> None:
         self.name = name
         self.consumer_count = 0
-        self.is_forwarding = False  # inside `dead_letter`, which must not be entered twice
+        self.is_forwarding = False  # a dead letter or delayed message, so the next must wait
 
     def describe(self, kind: str, name: str) -> str:
         return f"{kind} '{name}' in vhost '{self.name}'"
 
     def keeps_up(self, waiter: Task) -> bool:
-        """Whether the disk can take more messages now. If not, the waiter runs when it may."""
+        """Whether more messages can be moved now. If not, the waiter runs when it may."""
         raise NotImplementedError
 
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:

@@ -33,7 +33,15 @@ class QueueSpec(NamedTuple):
 class QueueSettings:
     """Built from parsed arguments. Times are in milliseconds."""
 
-    def __init__(self, queue_type: str, values: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        queue_type: str,
+        values: dict[str, Any],
+        policy: str | None = None,
+        operator_policy: str | None = None,
+    ) -> None:
+        self.policy = policy  # the names of those that had a part in the values
+        self.operator_policy = operator_policy
         self.is_quorum: bool = queue_type == QUORUM
         self.message_ttl: i64 = values.get("x-message-ttl", UNLIMITED)
         self.expires: i64 = values.get("x-expires", UNLIMITED)

@@ -243,12 +243,17 @@ class Backlog:
                     self._drop(page)
             lane.pages, lane.ready_from = pinned, 0
             for page in pinned:
-                slot: i64 = 0
-                while slot < page.length:  # which is zero once the tail is empty
-                    if page.state(slot) & (LIVE | HELD) == LIVE:
-                        self.remove(page, slot)
-                    slot += 1
+                if page.live > page.held:
+                    self._purge_around_held(page)
         return count
+
+    def _purge_around_held(self, page: Page) -> None:
+        had_stored, start = page.stored > 0, page.first
+        for slot in [*page.keep_only_held(), page.length]:
+            if had_stored and start < page.first + slot:
+                self.journal.remove(page.lane, start, page.first + slot)
+            start = page.first + slot + 1
+        self.tidy(page)
 
     def release_memory(self) -> None:
         for page in self.pages():

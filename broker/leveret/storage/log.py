@@ -60,7 +60,7 @@ class Log:
         self._chunks_size: i64 = 0
         self._flags: i64 = 0
         self._wanted = False
-        self.is_held = False
+        self.holds: i64 = 0
         self._held_batch: i64 = -1
         self._waiting_for_open: list[Task] = []
         self._waiting_for_sealed: list[Task] = []
@@ -124,18 +124,24 @@ class Log:
         """
         if self._held_batch == self.batch_start:
             return self.is_stored(self.batch_start, waiter)
-        self._held_batch, self.is_held = self.batch_start, True
+        self.hold_now()
         return True
 
+    def hold_now(self) -> i64:
+        """For a change that cannot wait. Returns the batch: hold no more until it is stored."""
+        self.holds += 1
+        self._held_batch = self.batch_start
+        return self._held_batch
+
     def release(self) -> None:
-        self.is_held = False
+        self.holds -= 1
         self.io.scheduler.soon(self._seal_task)
 
     def before_seal(self) -> None:
         """A subclass's last chance to add to the batch."""
 
     def _seal(self) -> None:
-        if not self._wanted or self.is_held or self.written < self.batch_start:
+        if not self._wanted or self.holds or self.written < self.batch_start:
             return
         self.before_seal()
         position, segment, flags = self.batch_start, self.starts[-1], self._flags
@@ -149,10 +155,12 @@ class Log:
         self.out.truncate(0)
         self._chunks, self._chunks_size, self._flags, self._wanted = [], 0, 0, False
         self._waiting_for_sealed, self._waiting_for_open = self._waiting_for_open, []
-        job = partial(self._write, segment, position, self.floor, flags, chunks)
         # A segment's first batch opens a file, which may have to wait for a descriptor.
         brief = self.batch_start - position <= _BRIEF_BATCH and not flags and position != segment
-        self.io.run(Brief(job) if brief else job, self._written)
+        job = (Brief if brief else partial)(
+            self._write, segment, position, self.floor, flags, chunks
+        )
+        self.io.run(job, self._written)
 
     def _write(self, segment: int, at: int, floor: int, flags: int, chunks: list[Chunk]) -> None:
         header = batches.header_for(self.log_id, at, floor, self.last_crash, flags, chunks)

@@ -324,16 +324,34 @@ class Page:
 
     def keep_only_stored(self) -> None:
         """For a page from before a restart, when nothing is held and the rest is gone."""
-        self.tally.add(self, -1)
-        self.live = self.held = self.ready = self.ready_bytes = 0
-        self.stored = self.journal_bytes = self.spill_bytes = self.cursor = 0
+        self._reset_counts()
         for slot in range(self.length):
             state = self.state(slot)
             self.words[slot * _WORDS + _STATE] = state & ~HELD if state & STORED else 0
             if state & STORED:
                 self._count(slot, 1)
+        self.cursor = 0
         self.refresh_bounds()
         self.changed = True
+
+    def keep_only_held(self) -> list[int]:
+        """Returns the slots that are left. It is many times quicker than clearing each other."""
+        self._reset_counts()
+        words, held = self.words, list[int]()
+        for slot in range(self.length):
+            if words[slot * _WORDS + _STATE] & HELD:
+                self._count(slot, 1)
+                held.append(slot)
+            else:
+                words[slot * _WORDS + _STATE] = 0
+                self.release_message(slot)
+        self.thinned = True
+        return held
+
+    def _reset_counts(self) -> None:
+        self.tally.add(self, -1)
+        self.live = self.held = self.ready = self.ready_bytes = 0
+        self.stored = self.journal_bytes = self.spill_bytes = 0
 
 
 # Shared by all pages that are not resident, which never touch it.

@@ -110,7 +110,7 @@ class Store:
         self._closing = True
         for log in self.contents.logs():
             log.pins += 1  # after a purge, dropping all that is unused could take minutes
-        if self._recovered and not self.journal.is_held:
+        if self._recovered and not self.journal.holds:
             self.scheduler.soon(self._job.task)
         elif not self._io.stopped:
             self._shut(None)

@@ -8,11 +8,15 @@ from mypy_extensions import i64
 from leveret.queues.delay_line import DelayLine
 from leveret.queues.exits import REASONS
 from leveret.queues.queue import Queue, QueueHost
+from leveret.routing.bindings import Destinations
 from leveret.routing.exchange import Exchange
 from leveret.routing.router import DELAY_HEADER, Journey, Router, requested_delay
+from leveret.storage.journal import Journal
 from leveret.storage.message import Message
 from leveret.vhost import notes
+from leveret.vhost.broadcast import Broadcast
 from leveret.vhost.deaths import History
+from leveret.vhost.spread import Spread, is_wide
 from leveret.wire.messages import exchange_of, make_address, routing_key_of
 from leveret.wire.properties import EXPIRATION, Properties
 from leveret.wire.tables import integer_field
@@ -32,7 +36,9 @@ class Forwarder:
         exchanges: dict[str, Exchange],
         queues: dict[str, Queue],
         router: Router,
+        journal: Journal,
     ) -> None:
+        self.broadcast = Broadcast(host, journal)
         self.dead_letters = 0
         self.lost_dead_letters = 0
         self.lost_delayed = 0
@@ -58,7 +64,7 @@ class Forwarder:
             _report(self._postponed, "Keeping", f"dead letters of {queue.describe()}", cause)
             return False
         self.dead_letters += 1
-        if not self._enqueue(targets, letter, properties):
+        if not self._enqueue(targets, letter, properties, must_arrive):
             self.lost_dead_letters += 1
             _report(
                 self.lost_dead_letters, "Dropping", f"dead letters of {queue.describe()}", cause
@@ -76,7 +82,8 @@ class Forwarder:
             DELAY_HEADER, integer_field(-requested_delay(properties))
         )
         message = message.with_properties(properties.raw)
-        if not self._enqueue(self._route(exchange, message, properties), message, properties):
+        targets = self._route(exchange, message, properties)
+        if not self._enqueue(targets, message, properties, False):
             self.lost_delayed += 1
             source = self._host.describe("exchange", exchange)
             _report(self.lost_delayed, "Dropping", f"delayed messages of {source}", _NO_TAKER)
@@ -91,8 +98,18 @@ class Forwarder:
         )
         return [queue for queue in routed if not queue.deleted]  # its bindings may outlast it
 
-    def _enqueue(self, targets: list[Queue], message: Message, properties: Properties) -> bool:
-        """Whether any queue took it."""
+    def _enqueue(
+        self, targets: list[Queue], message: Message, properties: Properties, must_arrive: bool
+    ) -> bool:
+        """Whether any queue takes it."""
+        queues = cast(Destinations, targets)
+        # By a later turn, a queue that refuses messages might have lost the room that it has now.
+        if is_wide(queues, message) and not (
+            must_arrive and any(target.settings.refuses for target in targets)
+        ):
+            durable = any(target.journaled for target in targets)
+            self.broadcast.begin(Spread(queues, message, properties), durable)
+            return any(target.has_room(message) for target in targets)
         taken = False
         self._host.is_forwarding = True
         try:

@@ -24,7 +24,7 @@ from leveret.storage.page import Depths
 from leveret.storage.store import Store
 from leveret.vhost import stored
 from leveret.vhost.forwarding import Forwarder
-from leveret.vhost.policies import VhostConfig, alternate_of, queue_values
+from leveret.vhost.policies import VhostConfig, alternate_of, settings_for
 
 BUILT_IN_EXCHANGES: Final = {
     "amq.direct": "direct",
@@ -63,7 +63,7 @@ class Namespace(QueueHost):
         self._tidy_task = Task(self._tidy)
         self._waiting_for_tidy: list[Task] = []
         self.router = Router(self.exchanges, store.scheduler)
-        self.forwarder = Forwarder(self, self.exchanges, self.queues, self.router)
+        self.forwarder = Forwarder(self, self.exchanges, self.queues, self.router, store.journal)
         self.exchanges[""] = Exchange(
             ExchangeSpec("", "direct", True, False, False, {}),
             NameMatcher(self.queues, self.unlisted_queues),
@@ -97,7 +97,7 @@ class Namespace(QueueHost):
     def add_queue(self, spec: QueueSpec, backlog_id: int = 0, listed: bool = True) -> Queue:
         if (namesake := self._removed_queues.get(spec.name)) is not None:
             self._remove_now(list(namesake.inbound))
-        settings = self.settings_for(spec) if listed else QueueSettings(spec.type, {})
+        settings = settings_for(self.config, spec) if listed else QueueSettings(spec.type, {})
         backlog = self.store.backlog(backlog_id)
         queue: Queue
         if spec.type == STREAM:
@@ -114,9 +114,6 @@ class Namespace(QueueHost):
             self.unlisted_queues[spec.name] = queue
         self.version += 1
         return queue
-
-    def settings_for(self, spec: QueueSpec) -> QueueSettings:
-        return QueueSettings(spec.type, queue_values(self.config, spec))
 
     def save_queue(self, queue: Queue) -> None:
         if queue.journaled:
@@ -228,7 +225,9 @@ class Namespace(QueueHost):
         _detach(source, binding)
 
     def keeps_up(self, waiter: Task) -> bool:
-        return not self._halted and self.store.keeps_up(waiter)
+        if self._halted or not self.forwarder.broadcast.is_over(waiter):
+            return False
+        return self.store.keeps_up(waiter)
 
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
         return not self._halted and self.forwarder.dead_letter(queue, message, fate, must_arrive)
@@ -240,6 +239,7 @@ class Namespace(QueueHost):
 
     def halt(self) -> None:
         """From now on no message moves, and what is stored stays as it is."""
+        self.forwarder.broadcast.hurry()
         self.stopping = self._halted = True
         self.loose_bindings.clear()  # the next start drops them
         self._continue_tidying()

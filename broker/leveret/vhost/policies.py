@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Final, NamedTuple
 
 from leveret.queues.arguments import ARGUMENTS, CLASSIC, QUORUM, STREAM, parse_arguments, text
-from leveret.queues.settings import QueueSpec
+from leveret.queues.settings import QueueSettings, QueueSpec
 from leveret.routing.exchange import ExchangeSpec
 from leveret.vhost.checks import ALTERNATE
 from leveret.wire.tables import Table
@@ -75,22 +75,30 @@ def choose(policies: tuple[Policy, ...], kind: str, name: str) -> Policy | None:
     return max(matching, key=lambda policy: policy.priority, default=None)
 
 
-def queue_values(config: VhostConfig, spec: QueueSpec) -> dict[str, Any]:
+def settings_for(config: VhostConfig, spec: QueueSpec) -> QueueSettings:
     values = parse_arguments(spec.arguments, spec.name)
-    for policies in (config.policies, config.operator_policies):
-        policy = choose(policies, spec.type, spec.name) if policies else None
-        if policy is None:
+    policy = _apply(config.policies, spec, values, False)
+    operator_policy = _apply(config.operator_policies, spec, values, True)
+    return QueueSettings(spec.type, values, policy, operator_policy)
+
+
+def _apply(
+    policies: tuple[Policy, ...], spec: QueueSpec, values: dict[str, Any], overrides: bool
+) -> str | None:
+    """Adds the policy that applies, if any, to a queue's values, and returns its name."""
+    policy = choose(policies, spec.type, spec.name) if policies else None
+    if policy is None:
+        return None
+    for name, value in policy.values.items():
+        if not _reaches(policy, name, spec.type):
             continue
-        for name, value in policy.values.items():
-            if not _reaches(policy, name, spec.type):
-                continue
-            if name not in values:
-                values[name] = value
-            elif ARGUMENTS[name].policy == "limit":
-                values[name] = stricter(values[name], value)
-            elif policies is config.operator_policies:
-                values[name] = value
-    return values
+        if name not in values:
+            values[name] = value
+        elif ARGUMENTS[name].policy == "limit":
+            values[name] = stricter(values[name], value)
+        elif overrides:
+            values[name] = value
+    return policy.name
 
 
 def stricter(one: int, other: int) -> int:

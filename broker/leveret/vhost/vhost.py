@@ -19,7 +19,7 @@ from leveret.storage.store import Store
 from leveret.vhost import checks
 from leveret.vhost.checks import clean_name
 from leveret.vhost.namespace import Namespace
-from leveret.vhost.policies import VhostConfig, alternate_of
+from leveret.vhost.policies import VhostConfig, alternate_of, settings_for
 from leveret.vhost.restore import restore
 from leveret.wire.errors import AccessRefused, NotFound, PreconditionFailed, ResourceLocked
 from leveret.wire.tables import Table
@@ -54,7 +54,7 @@ class VirtualHost(Namespace):
                 yield NEXT_TURN
         for queue in list(self.queues.values()):
             if not queue.deleted:
-                queue.configure(self.settings_for(queue.spec))
+                queue.configure(settings_for(self.config, queue.spec))
             if not scheduler.spend(_POLICY_WORK):
                 yield NEXT_TURN
 
@@ -156,7 +156,7 @@ class VirtualHost(Namespace):
         if len(earlier) > _EARLIER_ARGUMENTS_KEPT:
             del earlier[1]  # the first stays: it is the one that applications were written with
         queue.spec = spec._replace(arguments=arguments, earlier_arguments=tuple(earlier))
-        queue.configure(self.settings_for(queue.spec))
+        queue.configure(settings_for(self.config, queue.spec))
         self.save_queue(queue)
 
     def open_reply_queue(self) -> Queue:

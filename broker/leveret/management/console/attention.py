@@ -156,8 +156,8 @@ def _lost_dead_letters(vhost: VirtualHost) -> Concern | None:
 def _unroutable(sampler: Sampler, vhost: VirtualHost) -> Concern | None:
     if not vhost.traffic.unroutable_dropped and not vhost.traffic.unroutable_returned:
         return None
-    first, *_, last = sampler.history([vhost])
-    dropped, returned = (last.reading[i] - first.reading[i] for i in (_DROPPED, _RETURNED))
+    increase = sampler.charted_increase(vhost)
+    dropped, returned = increase[_DROPPED], increase[_RETURNED]
     if dropped + returned <= 0:
         return None
     worst = max(vhost.exchanges.values(), key=lambda e: e.published_in - e.published_out)

@@ -1,3 +1,4 @@
+import contextlib
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain
@@ -10,6 +11,7 @@ from leveret.management import accounts, parameters, tenancy, topology
 from leveret.management.catalog_rows import Row
 from leveret.management.gathering import from_owner
 from leveret.management.operator import ADMINISTRATOR, Operator
+from leveret.management.pacing import in_slices
 from leveret.management.peers import Elsewhere
 from leveret.management.policies import policies
 from leveret.management.vhost_config import POLICY
@@ -21,6 +23,7 @@ from leveret.management.views.topology import (
 from leveret.management.views.totals import vhost_definition
 from leveret.queues.queue import Queue
 from leveret.vhost.vhost import VirtualHost
+from leveret.wire.errors import NotFound
 
 Sections = dict[str, Iterable[Row]]  # the rows are made as they are taken
 
@@ -35,18 +38,15 @@ HEADING = {
 async def export(operator: Operator, vhost: str | None = None) -> Sections:
     """The sections. It fails rather than leave out a vhost that is down."""
     operator.require(ADMINISTRATOR)
-    names = tenancy.vhost_names(operator) if vhost is None else [vhost]
     sections: Sections = {
         "parameters": parameters.parameters(operator, None, vhost),
         "policies": policies(operator, POLICY, vhost),
     }
-    topologies: dict[str, list[Iterable[Row]]] = {}
-    for name in names:
-        for section, rows in (await topology_of(operator, name)).items():
-            topologies.setdefault(section, []).append(rows)
-    sections |= {section: chain.from_iterable(each) for section, each in topologies.items()}
     if vhost is not None:
+        sections |= await topology_of(operator, vhost)
         return {section: map(_without_vhost, rows) for section, rows in sections.items()}
+    names = tenancy.vhost_names(operator)
+    # These are taken at one moment, so that no permission names a user or vhost that is missing.
     general: Sections = {
         "users": accounts.users(operator),
         "vhosts": [vhost_definition(operator.node, name) for name in names],
@@ -54,7 +54,17 @@ async def export(operator: Operator, vhost: str | None = None) -> Sections:
         "topic_permissions": accounts.topic_permissions(operator),
         "global_parameters": parameters.global_parameters(operator),
     }
-    return general | sections
+    return general | sections | await _topologies_of(operator, names)
+
+
+async def _topologies_of(operator: Operator, names: list[str]) -> Sections:
+    found: dict[str, list[Iterable[Row]]] = {}
+    async for some in in_slices(names):
+        for name in some:
+            with contextlib.suppress(NotFound):  # it has been deleted meanwhile
+                for section, rows in (await topology_of(operator, name)).items():
+                    found.setdefault(section, []).append(rows)
+    return {section: chain.from_iterable(each) for section, each in found.items()}
 
 
 def _without_vhost(row: Row) -> Row:

@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import msgspec
 
@@ -20,7 +21,7 @@ from leveret.management.definitions.planning import Declaration, Plan
 from leveret.management.forms import from_json, table_of
 from leveret.management.node import Node
 from leveret.management.operator import ADMINISTRATOR, Operator
-from leveret.management.pacing import paced_list
+from leveret.management.pacing import paced_clear, paced_list
 from leveret.management.vhost_config import PENDING_IMPORT, VHOST
 from leveret.scheduling import NEXT_TURN, Task
 from leveret.storage.catalog import Change, Key
@@ -44,12 +45,17 @@ _LETTERS = {kind: letter for letter, kind in _KINDS.items()}
 async def import_document(
     operator: Operator, given: Document, vhost: str | None = None, home: str = "/"
 ) -> list[str]:
-    """Into one vhost, if that is given. Returns a warning for each thing that differs here."""
+    """Uses the document up. Returns a warning for each thing that differs here.
+
+    If a vhost is given, everything goes into it.
+    """
     operator.require(ADMINISTRATOR)
     if vhost is not None:
         operator.require_vhost(vhost)
     plan = Plan(operator, vhost or home, only_home=vhost is not None)
     await plan.add(given)
+    for section in given:
+        await paced_clear(section)
     return await asyncio.shield(_carry_out(operator.node, plan))
 
 
@@ -58,7 +64,8 @@ async def _carry_out(node: Node, plan: Plan) -> list[str]:
     pending: list[Change] = []
     for key in records:
         pending += await paced_list(_parts_of(key, plan.declarations[key[0]]))
-    await node.change(lambda: plan.catalog_changes() + pending)
+        await paced_clear(plan.declarations[key[0]])
+    await node.change(lambda: chain(plan.catalog_changes(), pending))
     for key in records:
         if node.peers is not None:
             await node.peers.import_finished(key)

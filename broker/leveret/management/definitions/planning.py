@@ -1,7 +1,7 @@
 """Checks a whole document, and works out what importing it will change."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ from leveret.management.definitions.exporting import topology_of
 from leveret.management.definitions.rehearsal import Rehearsal
 from leveret.management.forms import check_name
 from leveret.management.operator import Operator
-from leveret.management.pacing import in_slices, paced_map
+from leveret.management.pacing import in_slices, paced_clear, paced_map
 from leveret.management.parameters import COMPONENTS, global_parameter_entry, parameter_change
 from leveret.management.policies import policy_entry
 from leveret.management.vhost_config import GLOBAL_PARAMETER, POLICY, VHOST, VHOST_LIMITS, Entry
@@ -60,12 +60,14 @@ class Plan:
         await _each("bindings", given.bindings, self._add_declaration)
         for vhost, rehearsal in self._rehearsals.items():
             self._check_queues(vhost, rehearsal)
+            await paced_clear(rehearsal.queues)
 
-    def catalog_changes(self) -> list[Change]:
+    def catalog_changes(self) -> Iterator[Change]:
         """Raises if a user or vhost that it counted on has gone in the meantime."""
-        for kind, key in list(self._needed):
+        for (kind, key), value in self.changes.items():
+            yield Change(kind, key, value)
+        for kind, key in self._needed - self.changes.keys():
             self._require(kind, key[0])
-        return [Change(kind, key, value) for (kind, key), value in self.changes.items()]
 
     def _entry(self, kind: str, *key: str) -> Entry | None:
         return self.changes.get((kind, key)) or self._node.entries[kind].get(key)

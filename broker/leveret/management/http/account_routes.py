@@ -33,7 +33,7 @@ async def list_users(call: Call) -> object:
 
 @route("GET", "/users/without-permissions")
 async def list_users_without_permissions(call: Call) -> object:
-    return accounts.users_without_permissions(call.operator)
+    return await accounts.users_without_permissions(call.operator)
 
 
 @route("POST", "/users/bulk-delete")
@@ -43,7 +43,7 @@ async def delete_users(call: Call) -> None:
 
 @route("GET", "/users/{user}")
 async def show_user(call: Call) -> object:
-    return accounts.users(call.operator, call["user"])[0]
+    return accounts.user(call.operator, call["user"])
 
 
 @route("PUT", "/users/{user}")
@@ -91,7 +91,7 @@ async def list_topic_permissions(call: Call) -> object:
 
 @route("GET", _TOPIC_PERMISSION)
 async def show_topic_permissions(call: Call) -> object:
-    if found := accounts.topic_permissions(call.operator, call["user"], call["vhost"]):
+    if found := list(accounts.topic_permissions(call.operator, call["user"], call["vhost"])):
         return found
     raise NotFound(f"user '{call['user']}' has no topic permission in vhost '{call['vhost']}'")
 

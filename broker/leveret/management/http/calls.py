@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -11,9 +11,10 @@ from aiohttp import web
 
 from leveret.management.forms import from_fields, from_json
 from leveret.management.http.logins import operator_of
-from leveret.management.http.long_answers import json_array, long_response
+from leveret.management.http.long_answers import json_array, json_object, long_response
 from leveret.management.listing import Listing, Query, column_chooser, of_rows, select
 from leveret.management.operator import Operator
+from leveret.management.pacing import rest_after
 from leveret.storage.errors import StorageError
 from leveret.wire import errors
 
@@ -70,7 +71,11 @@ class Call:
         return value == "true"
 
     async def form[T](self, form: type[T], largest: int = LARGEST_BODY) -> T:
-        return from_json(await self.body(largest) or b"{}", form)
+        body = await self.body(largest)
+        await rest_after(len(body))
+        filled = from_json(body or b"{}", form)
+        await rest_after(len(body))
+        return filled
 
     async def body(self, largest: int) -> bytes:
         if (size := self.request.content_length or 0) > largest:
@@ -90,7 +95,7 @@ Handler = Callable[[Call], Awaitable[object]]
 class Routes:
     """Handlers of the paths under /api. A path's parts are decoded after it is split.
 
-    A handler returns a Listing or a list of rows, to be paged and filtered; a row; whether a PUT
+    A handler returns a Listing or several rows, to be paged and filtered; a row; whether a PUT
     created something; None; or a response.
     """
 
@@ -124,10 +129,11 @@ def _adapted(handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamRe
                 return web.Response(status=201 if result else 204)
             case Listing():
                 return await _list(call, result)
-            case list():
+            case list() | Iterator():
                 return await _list(call, of_rows(result))
             case dict():
-                return json_response(column_chooser(request.query.get("columns", ""))(result))
+                chosen = column_chooser(request.query.get("columns", ""))(result)
+                return long_response(await json_object(chosen))
         return json_response(result)
 
     return handle

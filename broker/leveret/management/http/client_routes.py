@@ -43,7 +43,7 @@ async def list_channels_of_connection(call: Call) -> object:
 
 @route("GET", "/channels/{name}")
 async def show_channel(call: Call) -> object:
-    return await channel_details(call.node, clients.channel(call.operator, call["name"]))
+    return channel_details(call.node, clients.channel(call.operator, call["name"]))
 
 
 @route("GET", "/consumers", "/consumers/{vhost}")

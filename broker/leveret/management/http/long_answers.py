@@ -1,7 +1,7 @@
 """Answers that may run to hundreds of megabytes. They are made and sent in parts, never joined."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 
 import msgspec
 from aiohttp import web
@@ -19,6 +19,20 @@ async def json_array(rows: Iterable[Row]) -> list[bytes]:
         if encoded := msgspec.json.encode(list(some))[1:-1]:
             parts += [b"," if parts else b"", encoded]
     return [b"[", *parts, b"]"]
+
+
+async def json_object(fields: Mapping[str, object]) -> list[bytes]:
+    """A value that is an iterator is an array of rows."""
+    if not any(isinstance(value, Iterator) for value in fields.values()):
+        return [msgspec.json.encode(fields)]
+    parts: list[bytes] = []
+    for name, value in fields.items():
+        parts += [b"," if parts else b"{", msgspec.json.encode(name), b":"]
+        if isinstance(value, Iterator):
+            parts += await json_array(value)
+        else:
+            parts.append(msgspec.json.encode(value))
+    return [*parts, b"}"]
 
 
 def long_response(parts: list[bytes], content_type: str = _JSON) -> web.Response:

@@ -2,7 +2,6 @@
 
 import asyncio
 
-import msgspec
 from aiohttp import BodyPartReader, web
 from msgspec import Struct
 
@@ -13,7 +12,7 @@ from leveret.management.definitions import document, exporting
 from leveret.management.definitions.importing import import_document
 from leveret.management.forms import ValueForm, checking
 from leveret.management.http.calls import Call, Routes, json_response
-from leveret.management.http.long_answers import json_array, long_response
+from leveret.management.http.long_answers import json_object, long_response
 from leveret.management.operator import ADMINISTRATOR
 from leveret.management.views.totals import nodes, overview
 from leveret.wire.errors import NotFound, PreconditionFailed
@@ -106,10 +105,8 @@ async def export_definitions(call: Call) -> object:
 
 async def exported(call: Call) -> web.Response:
     sections = await exporting.export(call.operator, call.get("vhost"))
-    parts = [msgspec.json.encode(exporting.HEADING).removesuffix(b"}")]
-    for name, rows in sections.items():
-        parts += [f',"{name}":'.encode(), *await json_array(rows)]
-    return long_response([*parts, b"}"])
+    arrays = {name: iter(rows) for name, rows in sections.items()}
+    return long_response(await json_object({**exporting.HEADING, **arrays}))
 
 
 @route("POST", "/definitions", "/definitions/{vhost}")

@@ -47,7 +47,7 @@ async def list_queues(call: Call) -> object:
 
 @route("GET", QUEUE)
 async def show_queue(call: Call) -> object:
-    return await queue_details(call.node, topology.queue(*named(call)))
+    return queue_details(call.node, topology.queue(*named(call)))
 
 
 @route("PUT", QUEUE)

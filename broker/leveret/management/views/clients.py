@@ -7,7 +7,6 @@ from leveret.connections.endpoints import Tls
 from leveret.management.catalog_rows import Row
 from leveret.management.clients import Open, channel_name
 from leveret.management.node import Node
-from leveret.management.pacing import paced_map
 from leveret.management.sampling import reading_of
 from leveret.management.values import table_to_json
 from leveret.management.views import stats
@@ -90,9 +89,9 @@ def channel_view(node: Node, found: tuple[Open, Channel]) -> Row:
     } | stats.idle_since(node.sampler, channel, reading)
 
 
-async def channel_details(node: Node, found: tuple[Open, Channel]) -> Row:
+def channel_details(node: Node, found: tuple[Open, Channel]) -> Row:
     consumers = list(found[1].deliveries.subscriptions.values())
-    details = await paced_map(partial(consumer_view, node), consumers)
+    details = map(partial(consumer_view, node), consumers)
     return channel_view(node, found) | {"consumer_details": details}
 
 

@@ -4,7 +4,6 @@ from typing import cast
 from leveret.connections.deliveries import Subscription
 from leveret.management.catalog_rows import Row
 from leveret.management.node import Node
-from leveret.management.pacing import paced_map
 from leveret.management.sampling import UNACKED, reading_of
 from leveret.management.topology import properties_key
 from leveret.management.values import table_to_json
@@ -71,23 +70,22 @@ def queue_view(node: Node, queue: Queue) -> Row:
 
 
 def _queue_policies(node: Node, queue: Queue) -> Row:
-    config, effective = cast(VirtualHost, queue.host).config, dict[str, object]()
-    view: Row = {"policy": None, "operator_policy": None, "effective_policy_definition": effective}
-    for kind, policies in ((POLICY, config.policies), (OPERATOR_POLICY, config.operator_policies)):
-        if policies and (policy := choose(policies, queue.spec.type, queue.name)):
-            view[kind] = policy.name
-            entry = node.entries[kind].get((queue.host.name, policy.name), {})
+    names = {POLICY: queue.settings.policy, OPERATOR_POLICY: queue.settings.operator_policy}
+    effective: Row = {}
+    for kind, name in names.items():
+        if name is not None:
+            entry = node.entries[kind].get((queue.host.name, name), {})
             for key, value in entry.get("definition", {}).items():
                 earlier = effective.get(key)
                 both = isinstance(earlier, int) and isinstance(value, int)
                 effective[key] = stricter(cast(int, earlier), value) if both else value
-    return view
+    return {**names, "effective_policy_definition": effective}
 
 
-async def queue_details(node: Node, queue: Queue) -> Row:
+def queue_details(node: Node, queue: Queue) -> Row:
     consumers = [each for each in queue.consumers if isinstance(each, Subscription)]
     sole = [each.tag for each in consumers if each.active and queue.settings.single_active]
-    details, tally = await paced_map(partial(consumer_view, node), consumers), queue.tally
+    details, tally = map(partial(consumer_view, node), consumers), queue.tally
     return queue_view(node, queue) | {
         "consumer_details": details,
         "exclusive_consumer_tag": next((each.tag for each in consumers if each.exclusive), None),

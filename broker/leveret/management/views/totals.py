@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Sequence
+from functools import partial
 from operator import itemgetter
 lazy import resource
 
@@ -18,6 +18,7 @@ from leveret.management.catalog_rows import Row
 from leveret.management.gathering import added, from_others, rows_from_others
 from leveret.management.node import Node
 from leveret.management.operator import ADMINISTRATOR, MONITORING, Operator
+from leveret.management.pacing import paced_map
 from leveret.management.parameters import cluster_name
 from leveret.management.peers import Elsewhere
 from leveret.management.sampling import UNACKED, Reading, reading_of, total
@@ -26,6 +27,8 @@ from leveret.management.views import stats
 from leveret.queues.arguments import CLASSIC
 from leveret.routing.exchange import EXCHANGE_TYPES
 from leveret.vhost.vhost import VirtualHost
+
+Activity = tuple[Reading, list[float]]  # with its rates
 
 BUILT_IN_PLUGINS = (
     "rabbitmq_consistent_hash_exchange",
@@ -36,7 +39,7 @@ BUILT_IN_PLUGINS = (
 
 
 async def overview(operator: Operator) -> Row:
-    view = _own_overview(operator)
+    view = await _own_overview(operator)
     for theirs in map(json.loads, await from_others(operator, "overview")):
         for name in view.keys() & {"message_stats", "queue_totals", "object_totals", "churn_rates"}:
             view[name] = added(view[name], theirs[name])
@@ -51,10 +54,10 @@ async def nodes(operator: Operator) -> list[Row]:
     return sorted(found, key=itemgetter("name"))
 
 
-def _own_overview(operator: Operator) -> Row:
+async def _own_overview(operator: Operator) -> Row:
     node, vhosts = operator.node, operator.monitored_vhosts()
+    reading, rates = _sum_of(await paced_map(partial(_activity_of, node), vhosts))
     connections = clients.connections(operator)
-    reading, rates = _sum_of(node, vhosts)
     view: Row = {
         "product_name": "Leveret",
         "product_version": __version__,
@@ -94,11 +97,14 @@ def _own_overview(operator: Operator) -> Row:
     return view
 
 
-def _sum_of(node: Node, vhosts: Sequence[VirtualHost]) -> tuple[Reading, list[float]]:
-    readings = list(map(reading_of, vhosts))
-    each = map(node.sampler.rates, vhosts, readings, strict=True)
-    rates = [round(sum(parts), 1) for parts in zip([0.0] * (UNACKED + 1), *each, strict=True)]
-    return total(readings), rates
+def _activity_of(node: Node, vhost: VirtualHost) -> Activity:
+    reading = reading_of(vhost)
+    return reading, node.sampler.rates(vhost, reading)
+
+
+def _sum_of(activities: list[Activity]) -> Activity:
+    columns = zip([0.0] * (UNACKED + 1), *(rates for _, rates in activities), strict=True)
+    return total(reading for reading, _ in activities), [round(sum(each), 1) for each in columns]
 
 
 def _churn(node: Node) -> Row:
@@ -176,7 +182,7 @@ def vhost_details(operator: Operator, name: str) -> Row:
 def vhost_view(node: Node, name: str) -> Row:
     runner = node.vhosts.runners.get(name)
     vhost = runner.vhost if runner else None
-    reading, rates = _sum_of(node, [vhost] if vhost else [])
+    reading, rates = _sum_of([_activity_of(node, vhost)] if vhost else [])
     view = vhost_definition(node, name) | {
         "tracing": False,
         "protected_from_deletion": False,

@@ -7,6 +7,7 @@ from leveret.management.console.paging import main_list, side_list
 from leveret.management.console.visits import Context, Done, Section, Visit
 from leveret.management.forms import PermissionForm, TopicPermissionForm, UserForm
 from leveret.management.listing import of_rows
+from leveret.management.pacing import paced_filter
 
 section = Section()
 
@@ -15,8 +16,9 @@ section = Section()
 async def list_users(visit: Visit) -> Context:
     sheet = await main_list(visit, of_rows(accounts.users(visit.operator)))
     reach: dict[object, list[object]] = {user["name"]: [] for user in sheet.rows}
-    for permission in accounts.permissions(visit.operator):
-        reach.get(permission["user"], []).append(permission["vhost"])
+    granted = accounts.permissions(visit.operator)
+    for permission in await paced_filter(lambda row: row["user"] in reach, granted):
+        reach[permission["user"]].append(permission["vhost"])
     return {"sheet": sheet, "reach": reach}
 
 
@@ -26,7 +28,7 @@ async def show_user(visit: Visit) -> Context:
     permissions = of_rows(accounts.permissions(operator, name))
     topic_permissions = of_rows(accounts.topic_permissions(operator, name))
     return {
-        "user": accounts.users(operator, name)[0],
+        "user": accounts.user(operator, name),
         "permissions": await side_list(visit, permissions, "permissions"),
         "topic_permissions": await side_list(visit, topic_permissions, "topics"),
         "vhosts": tenancy.vhost_names(operator),
@@ -38,7 +40,7 @@ async def show_user(visit: Visit) -> Context:
 async def add_user(visit: Visit) -> Done:
     fields = await visit.fields()
     name, vhost = fields["name"], fields.exact("vhost")
-    if any(user["name"] == name for user in accounts.users(visit.operator)):
+    if accounts.is_user(visit.operator, name):
         raise FieldError("name", f"there is a user '{name}' already")
     if vhost:
         visit.operator.require_vhost(vhost)
@@ -53,7 +55,7 @@ async def add_user(visit: Visit) -> Done:
 @section.action("change-user", password="password")
 async def change_user(visit: Visit) -> Done:
     fields = await visit.fields()
-    accounts.users(visit.operator, visit["name"])
+    accounts.user(visit.operator, visit["name"])
     form = UserForm(password=fields.exact("password") or None, tags=fields["tags"])
     await accounts.put_user(visit.operator, visit["name"], form)
     return Done(f"Saved user {visit['name']}")

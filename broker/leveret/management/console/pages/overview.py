@@ -9,7 +9,7 @@ section = Section()
 @section.page("")
 async def show_overview(visit: Visit) -> Context:
     operator = visit.operator
-    history = visit.node.sampler.history(operator.monitored_vhosts())
+    history = await visit.node.sampler.history(operator.monitored_vhosts())
     usage = visit.node.sampler.usage_history()
     return {
         "totals": await overview(operator),

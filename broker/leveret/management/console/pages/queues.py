@@ -43,7 +43,7 @@ async def list_queues(visit: Visit) -> Context:
 @section.page("queue")
 async def show_queue(visit: Visit) -> Context:
     vhost, queue = visit.operator.vhost(visit["vhost"]), topology.queue(*visit.named)
-    history = visit.node.sampler.history([queue])
+    history = await visit.node.sampler.history([queue])
     subscriptions = [each for each in queue.consumers if isinstance(each, Subscription)]
     consumers = Listing(subscriptions, partial(consumer_view, visit.node), str)
     bindings = listings.chosen_bindings(vhost.name, topology.bindings_to(vhost, queue))

@@ -85,11 +85,11 @@ async def limit_vhost(visit: Visit) -> Done:
 
 @section.page("policies")
 async def list_policies(visit: Visit) -> Context:
-    rows = [
+    rows = (
         row | {"by_operator": kind == OPERATOR_POLICY}
         for kind in (POLICY, OPERATOR_POLICY)
         for row in policies.policies(visit.operator, kind, visit.get("vhost"))
-    ]
+    )
     return {"sheet": await main_list(visit, of_rows(rows)), "targets": list(APPLIES_TO)}
 
 
