@@ -4,7 +4,7 @@ import ipaddress
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from leveret.access.grants import Grants
@@ -136,12 +136,10 @@ class Access:
     def _is_guests_place(self, host: str) -> bool:
         if any(not network.prefixlen for network in self.guest_networks):
             return True
-        try:
-            address = ipaddress.ip_address(host)
-        except ValueError:
-            return False
-        address = getattr(address, "ipv4_mapped", None) or address
-        return address.is_loopback or any(address in network for network in self.guest_networks)
+        address = _address_in(host)
+        return address is not None and (
+            address.is_loopback or any(address in network for network in self.guest_networks)
+        )
 
     def _refuse(self, name: str, host: str, reason: str, done: Verdict, since: int = 0) -> None:
         self.refused_logins += 1
@@ -159,3 +157,12 @@ class Access:
         if not self._refusals_waiting[guesser]:
             del self._refusals_waiting[guesser]
         done(refusal)
+
+
+@lru_cache  # every HTTP request logs in, and parsing is slow
+def _address_in(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address

@@ -39,9 +39,12 @@ async def in_slices[T](items: Iterable[T]) -> AsyncIterator[Iterator[T]]:
 
 
 async def paced_list[T](items: Iterable[T]) -> list[T]:
-    results: list[T] = []
-    async for part in in_slices(items):
-        results += part
+    results, deadline = [], time.monotonic() + _SLICE_SECONDS
+    for item in items:
+        results.append(item)
+        if time.monotonic() > deadline:
+            await asyncio.sleep(0)
+            deadline = time.monotonic() + _SLICE_SECONDS
     return results
 
 
@@ -74,6 +77,8 @@ def lazily_sorted[T: tuple[str, ...]](items: list[T]) -> Iterator[T]:
 async def paced_sorted[T](items: Sequence[T], key: Callable[[T], Any]) -> list[T]:
     """Stable, and asks for each key once."""
     key_at = (await paced_map(key, items)).__getitem__
+    if len(items) <= _SORTED_AT_ONCE:
+        return [items[index] for index in sorted(range(len(items)), key=key_at)]
     runs = await paced_map(
         partial(sorted, key=key_at), batched(range(len(items)), _SORTED_AT_ONCE, strict=False)
     )

@@ -56,7 +56,8 @@ class Acceptor:
                 self._loop.call_later(_PAUSE_SECONDS, self._listen, listener)
                 return
             if self._descriptors.can_spare(client.fileno()):
-                task = self._loop.create_task(self._welcome(client, self._services[listener]))
+                welcome = self._welcome(client, self._services[listener])
+                task = asyncio.Task(welcome, loop=self._loop, eager_start=True)
                 self._arriving.add(task)
                 task.add_done_callback(self._arriving.discard)
             else:
@@ -98,7 +99,6 @@ class Acceptor:
         """The listeners stay open."""
         while self._services:
             self._loop.remove_reader(self._services.popitem()[0].fileno())
-        await asyncio.sleep(0)  # a task that is cancelled before it starts would leak its socket
         for task in self._arriving:
             task.cancel()
         await asyncio.gather(*self._arriving, return_exceptions=True)

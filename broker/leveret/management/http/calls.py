@@ -123,17 +123,17 @@ def _adapted(handler: Handler) -> Callable[[web.Request], Awaitable[web.StreamRe
         call = Call(request, await operator_of(request))
         _check_encoding(request)
         match result := await handler(call):
-            case web.StreamResponse():
-                return result
+            case dict():
+                chosen = column_chooser(request.query.get("columns", ""))(result)
+                return long_response(await json_object(chosen))
             case None | bool():
                 return web.Response(status=201 if result else 204)
             case Listing():
                 return await _list(call, result)
+            case web.StreamResponse():
+                return result
             case list() | Iterator():
                 return await _list(call, of_rows(result))
-            case dict():
-                chosen = column_chooser(request.query.get("columns", ""))(result)
-                return long_response(await json_object(chosen))
         return json_response(result)
 
     return handle

@@ -5,7 +5,7 @@ import base64
 import contextlib
 import ipaddress
 import json
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -54,7 +54,7 @@ async def log_in(request: web.Request, name: str, password: bytes) -> Operator:
     node.scheduler.turn(
         partial(node.access.log_in, name, password, source_of(request), outcome.set_result)
     )
-    verdict = await asyncio.shield(outcome)
+    verdict = outcome.result() if outcome.done() else await asyncio.shield(outcome)
     if isinstance(verdict, Refusal):
         raise LoginRefused(verdict.advice or "wrong user name or password")
     operator = Operator(node, verdict.name)
@@ -80,6 +80,7 @@ def has_foreign_origin(request: web.Request) -> bool:
     return origin.partition("://")[2].lower() != request.headers.get("Host", "").lower()
 
 
+@lru_cache
 def _is_dns_name(host: str) -> bool:
     """Whoever owns a dotted name can point it at loopback."""
     name = host

@@ -1,7 +1,8 @@
 """Answers that may run to hundreds of megabytes. They are made and sent in parts, never joined."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -21,17 +22,13 @@ async def json_array(rows: Iterable[Row]) -> list[bytes]:
     return [b"[", *parts, b"]"]
 
 
-async def json_object(fields: Mapping[str, object]) -> list[bytes]:
-    """A value that is an iterator is an array of rows."""
-    if not any(isinstance(value, Iterator) for value in fields.values()):
-        return [msgspec.json.encode(fields)]
-    parts: list[bytes] = []
-    for name, value in fields.items():
-        parts += [b"," if parts else b"{", msgspec.json.encode(name), b":"]
-        if isinstance(value, Iterator):
-            parts += await json_array(value)
-        else:
-            parts.append(msgspec.json.encode(value))
+async def json_object(fields: Mapping[str, Any]) -> list[bytes]:
+    """A value that is an iterator is an array of rows. Those come last."""
+    plain = {name: value for name, value in fields.items() if not hasattr(value, "__next__")}
+    parts = [msgspec.json.encode(plain).removesuffix(b"}")]
+    for name in [name for name in fields if name not in plain]:
+        parts += [b"," if plain or len(parts) > 1 else b"", msgspec.json.encode(name), b":"]
+        parts += await json_array(fields[name])
     return [*parts, b"}"]
 
 
