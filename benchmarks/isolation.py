@@ -18,11 +18,13 @@ from benchmarks.link import (
     NO_PROPERTIES,
     PERSISTENT,
     Link,
+    ack,
     crowd,
     disperse,
     message,
     method,
     numbered,
+    reject,
 )
 from benchmarks.target import Target
 from leveret.client.url import parse_url
@@ -106,6 +108,18 @@ def removal(target: Target, link: Link, watch: Watch) -> None:
             link.call(kind, queue="q")
 
 
+def sparse_purge(target: Target, link: Link, watch: Watch) -> None:
+    link.declare("q")
+    link.fill("q", 2_000_000, properties=PERSISTENT)
+    link.call(Basic.Consume, queue="q", consumer_tag="c")
+    link.deliveries(2_000_000)
+    link.call(Basic.Cancel, consumer_tag="c")
+    link.send(b"".join(reject(tag) for tag in range(1, 2_000_000) if tag % 500))
+    link.count("q")
+    with watch("Purge 2,000,000 messages, of which one in 500 is unacked"):
+        link.call(Queue.Purge, queue="q")
+
+
 def expiry(target: Target, link: Link, watch: Watch) -> None:
     link.declare("q", message_ttl=5000)
     link.repeat(message("q"), MESSAGES)
@@ -135,6 +149,19 @@ def commit(target: Target, link: Link, watch: Watch) -> None:
         link.repeat(message("q", properties=PERSISTENT), 500_000)
         link.send(method(Tx.Commit))
         link.await_count("q", 500_000)
+
+
+def rollback(target: Target, link: Link, watch: Watch) -> None:
+    link.declare("q")
+    link.fill("q", 1_000_000)
+    link.call(Tx.Select)
+    link.call(Basic.Consume, queue="q")
+    link.deliveries(1_000_000)
+    acks = b"".join(map(ack, random.Random(0).sample(range(1, 1_000_001), 1_000_000)))
+    with watch("Ack 1,000,000 messages in no order, and roll that back"):
+        link.send(acks)
+        link.count("q")
+        link.call(Tx.Rollback)
 
 
 def long_bodies(target: Target, link: Link, watch: Watch) -> None:
@@ -167,6 +194,10 @@ def queues(target: Target, link: Link, watch: Watch) -> None:
         with watch("Fan 10 messages out to them all"):
             owner.repeat(message("", exchange="amq.fanout"), 10)
             owner.await_count(f"{OBJECTS - 1:07}", 10)
+        owner.declare("dying", message_ttl=0, dead_letter_exchange="amq.fanout")
+        with watch("Send 5 dead letters to them all"):
+            owner.repeat(message("dying"), 5)
+            owner.await_count(f"{OBJECTS - 1:07}", 15)
         with watch("Keep them for 6 s"):
             time.sleep(6)
     with watch("Drop the connection that owns them"):
@@ -179,6 +210,17 @@ def connections(target: Target, link: Link, watch: Watch) -> None:
     with watch("Keep them for 6 s"):
         time.sleep(6)
     with watch("Drop them all at once"):
+        disperse(links)
+        time.sleep(1)
+
+
+def channels(target: Target, link: Link, watch: Watch) -> None:
+    links = crowd(target, OBJECTS // 2000, 50)
+    openings = b"".join(method(Channel.Open, number) for number in range(2, 2002))
+    with watch(f"Open {OBJECTS:,} channels, list them, and drop them"):
+        for each in links:
+            each.ask(openings, 2000)
+        target.api().get("channels", query={"page": 1})
         disperse(links)
         time.sleep(1)
 
@@ -254,6 +296,23 @@ def definitions(target: Target, link: Link, watch: Watch) -> None:
             target.api().post("definitions", body=body)
 
 
+def users(target: Target, link: Link, watch: Watch) -> None:
+    names = [
+        f"{target.vhost}-{number}" for number in random.Random(0).sample(range(20_000), 20_000)
+    ]
+    granted = {"vhost": target.vhost, "configure": "", "write": "", "read": ""}
+    document = {
+        "users": [{"name": name, "password_hash": "", "tags": []} for name in names],
+        "permissions": [granted | {"user": name} for name in names],
+    }
+    body, browser = json.dumps(document).encode(), target.browser()
+    with watch("Import 20,000 users, list and export them, and delete them"):
+        target.api().post("definitions", body=body)
+        for path in ("api/users", "api/permissions", "api/definitions", "users"):
+            browser.get(path)
+        target.api().post("users", "bulk-delete", body={"users": names})
+
+
 def administration(target: Target, link: Link, watch: Watch) -> None:
     numbers = random.Random(0).sample(range(OBJECTS), OBJECTS)
     declare = method(Queue.Declare, queue="NNNNNNN", durable=True, nowait=True)
@@ -273,8 +332,9 @@ def administration(target: Target, link: Link, watch: Watch) -> None:
             stack.close()
 
 
-CASES = [flood, removal, expiry, compaction, commit, long_bodies, bindings, queues]
-CASES += [connections, fan_out, tls_storm, chains, wildcards, definitions, administration]
+CASES = [flood, removal, sparse_purge, expiry, compaction, commit, rollback, long_bodies, bindings]
+CASES += [queues, connections, channels, fan_out, tls_storm, chains, wildcards, definitions, users]
+CASES += [administration]
 
 
 def run(cases: list, target: Target) -> None:

@@ -46,6 +46,11 @@ def ack(tag: int) -> bytes:
     return frame(frames.METHOD, struct.pack(">IQB", Basic.Ack.index, tag, 0))
 
 
+def reject(tag: int) -> bytes:
+    """It is requeued."""
+    return frame(frames.METHOD, struct.pack(">IQB", Basic.Reject.index, tag, 1))
+
+
 def table(**entries: int | str) -> tables.Table:
     """`message_ttl=5` is x-message-ttl."""
     return {

@@ -26,7 +26,8 @@ Requests = Iterator[dict[str, Callable[[], object]]]
 
 SIZES = (10, 10_000)
 FIRST_QUEUE = "0000000"
-_ROUNDS = 5
+_LEAST_ROUNDS = 5
+_LEAST_SECONDS = 1
 _STATISTICS_SECONDS = 6  # RabbitMQ lists a new queue in full only after that
 
 
@@ -36,6 +37,8 @@ def http(target: Target) -> Requests:
             sum(map(len, pieces))
 
     yield {
+        "HTTP: a health check": partial(fetch, "health", "checks", "alarms"),
+        "HTTP: one queue": partial(fetch, "queues", target.vhost, FIRST_QUEUE),
         "HTTP: the overview": partial(fetch, "overview"),
         "HTTP: list the queues": partial(fetch, "queues", target.vhost),
         "HTTP: export definitions": partial(fetch, "definitions", target.vhost),
@@ -107,7 +110,9 @@ def _compare(case: Callable, targets: list[Target], queues: int) -> None:
     with ExitStack() as stack:
         sides = [stack.enter_context(contextmanager(case)(target)) for target in targets]
         for title in sides[0]:
-            rounds = [[_milliseconds(side[title]) for side in sides] for _ in range(_ROUNDS)]
+            rounds, enough = [], time.monotonic() + _LEAST_SECONDS
+            while len(rounds) < _LEAST_ROUNDS or time.monotonic() < enough:
+                rounds.append([_milliseconds(side[title]) for side in sides])
             medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
             table.row(title, medians, f"{queues:,}", is_time=True)
 
