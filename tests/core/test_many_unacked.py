@@ -1,4 +1,4 @@
-"""Rollbacks and purges among more deliveries than one turn or one page holds."""
+"""Acks, rollbacks and purges among more deliveries than one turn or one page holds."""
 
 import random
 
@@ -47,6 +47,17 @@ def test_a_channel_that_fails_during_a_rollback_gives_everything_back(rig, peer)
 
     assert peer.heard() == ["Channel.Close"]
     assert rig.connect().drain("q") == BODIES
+
+
+def test_acks_in_no_order_are_read_in_slices(rig, peer):
+    peer.consume(peer.queue("q", holding=BODIES))
+    tags = random.Random(0).sample(range(1, COUNT + 1), COUNT)
+
+    peer.connection.receive(b"".join(method_frame(Basic.Ack(tag)) for tag in tags))
+    assert rig.vhost.queues["q"].tally.held > COUNT // 2
+
+    rig.settle()
+    assert rig.vhost.queues["q"].tally.live == 0
 
 
 @pytest.mark.parametrize("held", [[0], [1, 2, 2047, 2048, 4999], range(0, 5000, 500)], ids=str)

@@ -27,6 +27,7 @@ _CLOSE: Final = 20 << 16 | 40
 _CLOSE_OK: Final = 20 << 16 | 41
 _CONNECTION_ENDED: Final = -1  # stands in line like a frame, so that earlier ones are handled first
 _METHOD_WORK: Final = 32
+_DEEP_ACK_WORK: Final = 8
 
 _EXPECTED: Final = {
     METHOD: "expected method frame, got non method frame instead",
@@ -110,6 +111,8 @@ class Channel:
             outcome = FAILED if flags & 1 else DISCARDED
         unacked, transaction = self.deliveries.unacked, self.publisher.transaction
         multiple = method != REJECT and flags & 1 != 0
+        if unacked.is_deep(tag):
+            self._client.scheduler.spend(_DEEP_ACK_WORK)
         if transaction is not None:
             before = unacked.count
             taken = unacked.take_through(tag) if multiple else [[unacked.take(tag).copy()]]

@@ -16,6 +16,7 @@ from leveret.wire.properties import Properties
 
 _OVERHEAD: Final = 320  # the memory that a waiting message takes beyond its bytes
 _BYTES_PER_DESTINATION: Final = 8
+_SHORT_BATCH: Final = 256
 
 
 class Publication(NamedTuple):
@@ -53,8 +54,19 @@ class Transaction:
         self.publishing_work += _work_of(publication)
 
     def settle(self, batches: Batches, count: i64, outcome: i64) -> None:
-        self.settlements += [(batch, outcome) for batch in batches]
+        for batch in batches:
+            if self._has_room(outcome):
+                self.settlements[-1][0].extend(batch)
+            else:
+                self.settlements.append((batch, outcome))
         self.settled += count
+
+    def _has_room(self, outcome: i64) -> bool:
+        """Whether the last batch has. A list for each single ack would keep the collector busy."""
+        if not self.settlements:
+            return False
+        batch, its_outcome = self.settlements[-1]
+        return its_outcome == outcome and len(batch) < _SHORT_BATCH
 
     def restart(self) -> None:
         self.publications, self.settlements = [], []

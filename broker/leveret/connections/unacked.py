@@ -11,6 +11,7 @@ from leveret.wire.errors import PreconditionFailed
 
 _SLACK: Final = 16
 _RUN_LENGTH: Final = 1024
+_CACHED_RUNS: Final = 16  # by the processor
 
 
 class Recipient(Consumer):
@@ -128,6 +129,10 @@ class Unacked:
             self._runs.append(self._newest)
         self._newest.add(delivery)
         self.count += 1
+
+    def is_deep(self, tag: i64) -> bool:
+        """Whether it lies among so many that finding it takes many times longer than usual."""
+        return len(self._runs) > _CACHED_RUNS and tag > self._runs[0].last_tag
 
     def take(self, tag: i64) -> Delivery:
         index = self._index_of_run(tag)
