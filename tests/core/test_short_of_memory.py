@@ -9,7 +9,8 @@ from conformance.support import frames
 from leveret.connections.heartbeat import TICKS_PER_SECOND
 from leveret.connections.shedding import PATIENCE_SECONDS, Shedder
 from leveret.scheduling import ignore
-from tests.support.peer import bodies
+from tests.support.peer import bodies, publication
+from tests.support.rig import Rig
 
 ALLOWANCE = 100_000
 SIZE = 60_000  # one fits in the allowance, and one more may lie outside it
@@ -32,32 +33,51 @@ def wait(rig):
     return wait
 
 
-def begin(peer, size=SIZE, channel=1):
+def announce(peer, size, channel=1):
     peer.put(frames.publish_frame("jobs", "", channel), frames.header_frame(size, channel=channel))
     return peer
 
 
-def send_body(peer, size=SIZE, letter=b"."):
-    peer.put(frames.body_frames(letter * size))
+def send_body(peer, size, channel=1, letter=b"."):
+    peer.put(frames.body_frames(letter * size, channel))
+    return peer
+
+
+def begin(peer, size=SIZE, channel=1, left=1, letter=b"."):
+    """Sends so many bytes of a message, of which more are left."""
+    return send_body(announce(peer, size + left, channel), size, channel, letter)
+
+
+def finish(peer, channel=1):
+    send_body(peer, 1, channel)
 
 
 def test_messages_wait_their_turn_for_room_whatever_their_size(rig, peer):
-    first, _ = begin(rig.connect()), begin(rig.connect())
-    send_body(begin(rig.connect(), 5 * ALLOWANCE), 5 * ALLOWANCE, b"a")
-    send_body(begin(rig.connect()), SIZE, b"b")
+    first, outsider = begin(rig.connect()), begin(rig.connect())
+    finish(begin(rig.connect(), 5 * ALLOWANCE, letter=b"a"))
     peer.fill("jobs", ["small", "m" * 20_000])
     assert [body[0] for body in peer.drain("jobs")] == ["s", "m"]
 
-    rig.peers[2].drop()
-    send_body(first)
+    outsider.drop()
+    finish(first)
 
-    assert [body[0] for body in peer.drain("jobs")] == ["a", "b", "."]
+    assert [body[0] for body in peer.drain("jobs")] == ["a", "."]
+
+
+def test_sizes_that_are_only_announced_take_no_room(rig, peer):
+    for _ in range(3):
+        announce(rig.connect(), 100 << 20)
+
+    finish(begin(rig.connect(), 5 * ALLOWANCE))
+
+    assert peer.count("jobs") == 1
 
 
 @pytest.mark.parametrize("leave", ["drop", "error", "abandon"])
 def test_room_comes_back_however_its_holder_leaves(rig, peer, leave):
-    holder, _ = begin(rig.connect()), begin(rig.connect())
-    send_body(begin(rig.connect()))
+    holder, _ = begin(rig.connect(), ALLOWANCE), begin(rig.connect())
+    finish(begin(rig.connect()))
+    assert peer.count("jobs") == 0
 
     if leave == "drop":
         holder.drop()
@@ -66,37 +86,59 @@ def test_room_comes_back_however_its_holder_leaves(rig, peer, leave):
     else:
         rig.act(holder.connection.channels[1].abandon)
 
-    assert peer.count("jobs") == 1
+    assert (peer.count("jobs"), rig.environment.alarms.held) == (1, 0)
 
 
-def test_one_client_may_have_messages_waiting_on_several_channels(rig, peer):
-    holder, _ = begin(rig.connect(), ALLOWANCE - 2), begin(rig.connect())
+def test_a_client_that_interleaves_its_messages_does_not_wait_for_itself(rig, peer):
+    _, outsider, other = begin(rig.connect(), ALLOWANCE), begin(rig.connect()), rig.connect()
     peer.call(Channel.Open(), 2)
-    for channel in (1, 2):
-        peer.publish("jobs", "." * 20_000, channel=channel)
+    begin(announce(peer, 2 << 20, channel=2), 1000)
+    begin(other)
+    send_body(peer, 2 << 20, channel=2)
+    finish(peer)
 
-    holder.drop()
+    outsider.drop()
 
-    assert peer.heard() == []
     assert peer.count("jobs") == 2
 
 
-def test_a_client_that_waits_for_itself_loses_only_the_stalled_message(rig, peer, wait):
-    client, size = rig.connect(), 2 << 20
+def test_unless_they_are_too_large_together_and_then_it_loses_one():
+    rig = Rig(max_message_size=500_000)
+    rig.environment.alarms.allowance, shedder = ALLOWANCE, Shedder(rig.environment)
+    peer, client = rig.connect(), rig.connect()
+    peer.queue("jobs")
     client.call(Channel.Open(), 2)
-    begin(begin(client, size, channel=2), size)
-    send_body(client, size)
+    for channel in (1, 2):
+        begin(client, 300_000 + 10_000 // channel, channel, left=190_000)
+    for channel in (2, 1):
+        send_body(client, 190_000, channel)
     assert peer.count("jobs") == 0
 
-    wait(PATIENCE_SECONDS + 1)
+    for _ in range((PATIENCE_SECONDS + 1) * TICKS_PER_SECOND):
+        rig.act(lambda: shedder.tick([client.connection]))
 
     assert "a half-sent message has held" in client.refusal()
     assert peer.count("jobs") == 1
 
 
+def test_waiting_channels_do_not_each_take_a_frame_beyond_the_limit(rig, peer):
+    begin(rig.connect(), ALLOWANCE)
+    begin(rig.connect())
+    for channel in range(2, 50):
+        peer.call(Channel.Open(), channel)
+        announce(peer, 2 * SIZE, channel)
+
+    for channel in range(2, 50):
+        send_body(peer, SIZE, channel)
+
+    assert peer.connection.intake.paused
+    assert peer.connection.client.held_bytes < (1 << 20) + SIZE
+
+
 def test_the_broker_stops_while_messages_wait_for_room(rig):
     for _ in range(4):
         begin(rig.connect())
+    assert rig.environment.claims.waiting
 
     rig.stop()
 
@@ -104,28 +146,30 @@ def test_the_broker_stops_while_messages_wait_for_room(rig):
 
 
 def test_a_stalled_message_makes_way_for_one_that_waits_but_a_slow_one_does_not(rig, wait):
-    stalled, slow, waiting = begin(rig.connect()), begin(rig.connect()), rig.connect()
+    stalled, waiting = begin(rig.connect(), ALLOWANCE), rig.connect()
+    slow = begin(rig.connect(), left=10**6)
     wait(3 * PATIENCE_SECONDS)
     waiting.call(Confirm.Select())
-    send_body(begin(waiting))
-    send_body(slow, 1)
+    finish(begin(waiting))
 
     wait(PATIENCE_SECONDS - 1)
     send_body(slow, 20_000)
     assert stalled.heard() == waiting.heard() == []
     wait(2)
 
-    assert "a half-sent message has held 60002 bytes for 10 s" in stalled.refusal()
+    assert "a half-sent message has held 100000 bytes for 10 s" in stalled.refusal()
     assert (slow.heard(), waiting.heard()) == ([], ["Basic.Ack"])
 
 
 def test_a_publisher_that_is_always_in_the_middle_of_another_message_is_not_stalled(rig, wait):
-    busy, slow, _ = (begin(rig.connect(), size) for size in (10_000, 10**6, 10**6))
+    busy = begin(rig.connect(), 100)
+    slow, _ = (begin(rig.connect(), 2 * ALLOWANCE, left=10**6) for _ in range(2))
+    assert rig.environment.claims.waiting
 
     for _ in range(3 * PATIENCE_SECONDS):
         send_body(slow, 20_000)
-        send_body(busy, 10_000)
-        begin(busy, 10_000)
+        finish(busy)
+        begin(busy, 1)
         wait(1)
         assert busy.heard() == []
 
@@ -139,7 +183,46 @@ def test_a_message_that_stalls_behind_held_ones_makes_way_too(rig, peer, wait):
 
     wait(PATIENCE_SECONDS + 1)
 
-    assert "a half-sent message has held 500002 bytes" in peer.refusal()
+    assert "a half-sent message has held 500000 bytes" in peer.refusal()
+
+
+def test_many_small_half_sent_messages_cannot_hold_an_alarm(rig, peer, wait):
+    for channel in range(2, 12):
+        peer.call(Channel.Open(), channel)
+        begin(peer, 8000, channel)
+    rig.set_alarms(memory=True)
+
+    wait(PATIENCE_SECONDS + 1)
+
+    assert peer.heard() == ["Channel.Close"] * 4  # which leaves under half the allowance
+
+
+def test_blocked_publishers_together_are_read_only_so_far(rig, peer):
+    crowd = [rig.connect() for _ in range(10)]
+    rig.set_alarms(memory=True)
+
+    for each in crowd:
+        each.fill("jobs", ["." * 1000] * 100)
+
+    assert all(each.connection.intake.paused for each in crowd)
+    assert rig.environment.alarms.held < ALLOWANCE
+    rig.set_alarms()
+    assert (peer.count("jobs"), rig.environment.alarms.held) == (1000, 0)
+
+
+def test_they_are_dropped_only_if_they_hold_the_alarm_and_nobody_else_does(rig, wait):
+    hoarder, flooder, modest = rig.connect(), rig.connect(), rig.connect()
+    hoarder.call(Tx.Select())
+    hoarder.fill("jobs", ["." * ALLOWANCE])
+    rig.set_alarms(memory=True)
+    flooder.connection.receive(publication("jobs", "." * 1000) * 200)
+    modest.fill("jobs", ["." * 1000] * 5)
+
+    wait(PATIENCE_SECONDS + 1)
+    assert (hoarder.heard(), flooder.is_closed) == (["Channel.Close"], False)
+    wait(PATIENCE_SECONDS)
+
+    assert (flooder.is_closed, modest.is_closed) == (True, False)
 
 
 def test_transactions_that_could_hold_an_alarm_for_ever_are_closed_largest_first(rig, peer, wait):
@@ -200,7 +283,7 @@ def memory_kept_by(action):
 
 
 def test_a_body_in_tiny_frames_takes_no_more_than_its_size(peer):
-    begin(peer)
+    announce(peer, SIZE)
     crumbs = frames.frame(frames.BODY, b"..") * 10_000
 
     assert memory_kept_by(lambda: peer.put(crumbs)) < 2 * 20_000

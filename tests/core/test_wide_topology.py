@@ -259,6 +259,23 @@ def test_a_dead_letter_that_must_arrive_keeps_the_room_that_it_found(rig, peer):
     assert peer.drain("one") == ["letter"]
 
 
+@pytest.mark.usefixtures("fanned_out")
+def test_a_run_of_transient_broadcasts_needs_no_sync_and_lets_others_through(rig, peer):
+    peer.queue("busy", {"x-dead-letter-exchange": "amq.fanout"})
+    peer.fill("busy", "abcdefghij", delivery_mode=1)
+    peer.consume("busy")
+    onward = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": QUEUES[0]}
+    other = rig.connect()
+    other.get(other.queue("quiet", onward, holding=["other"]))
+
+    with rig.stalled_disk():
+        peer.connection.receive(method_frame(Basic.Nack(10, True, False)))
+        other.send(Basic.Reject(1, False))
+        assert rig.vhost.queues[QUEUES[-1]].tally.ready == 10
+
+    assert peer.drain(QUEUES[0])[:3] == ["a", "other", "b"]
+
+
 def test_keys_that_are_slow_to_match_are_read_in_slices(rig, peer):
     peer.queue("q")
     for number in range(20):

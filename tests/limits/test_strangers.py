@@ -66,6 +66,28 @@ def test_idle_and_slow_clients_are_closed_on_every_port(broker, dial, closing):
     assert [read_to_the_end(client) for client in idle] == [b""] * len(idle)
 
 
+def test_so_is_one_that_does_not_finish_its_login_form(broker, dial):
+    client = dial(broker.http_port)
+
+    client.sendall(b"POST /login HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000\r\n\r\na=b")
+
+    assert client.recv(4096).startswith(b"HTTP/1.1 408 ")
+
+
+@pytest.mark.parametrize("scheme", ["amqps", "https"])
+def test_tls_takes_tens_of_kilobytes_for_each(broker, dial, closing, scheme):
+    def greet():
+        closing(encrypted(dial(broker.port_of(scheme))))
+
+    greet()
+    idle = memory_of(broker)
+
+    for _ in range(CROWD):
+        greet()
+
+    assert (memory_of(broker) - idle) / CROWD < 150_000
+
+
 def test_a_request_with_a_large_head_is_refused(broker, dial):
     client = dial(broker.http_port)
 

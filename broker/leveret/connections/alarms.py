@@ -20,6 +20,7 @@ class Alarms:
         self.headroom: i64 = 0  # the bytes that publishers may send before it must look again
         self.allowance: i64 = LEAST_ALLOWANCE  # for half-sent messages, and again for unread output
         self.choked = False  # memory is short and unread output is past that: deliveries wait too
+        self.held: i64 = 0  # bytes of frames that wait, on all connections
         self._unread: i64 = 0
         self._waiting_to_deliver: dict[Task, None] = {}
         self._scheduler = scheduler

@@ -54,7 +54,7 @@ class ChannelMethods:
 
     def apply(self, method: Frame) -> None:
         if method.index >> 16 in _TOPOLOGY_CLASSES:
-            self._change_topology(method)
+            self._begin_topology_change(method)
             return
         match method:
             case Basic.Get():
@@ -99,6 +99,14 @@ class ChannelMethods:
     def _reply(self, request: Frame, reply: Frame) -> None:
         if not getattr(request, "nowait", False):
             self._send(reply)
+
+    def _begin_topology_change(self, method: Frame) -> None:
+        queue = self._topology.emptied_by(method)
+        if queue is None:
+            self._change_topology(method)
+        else:
+            is_clear = partial(queue.has_sent_dead_letters, self._client.scheduler.now)
+            self._gate.wait(is_clear, partial(self._change_topology, method))
 
     def _change_topology(self, method: Frame) -> None:
         vhost = self._client.vhost

@@ -1,7 +1,7 @@
 """What the channels of one connection share."""
 
 from collections.abc import Callable
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import i64
 from pamqp import commands
@@ -13,6 +13,9 @@ from leveret.scheduling import Task
 from leveret.vhost.vhost import Owner
 from leveret.wire import tables
 from leveret.wire.tables import Table
+
+_MOST_HELD: Final = 1 << 20
+_ALWAYS_HELD: Final = 4096
 
 
 def has_capability(client_properties: Table, name: str) -> bool:
@@ -53,6 +56,18 @@ class Client:
         self.has_channel_wide_qos = properties.get("product") == tables.text_field(b"py-amqp")
         self._unblock: Task | None = None
 
+    def note_held(self, change: i64) -> None:
+        self.held_bytes += change
+        self.alarms.held += change
+
+    def may_hold_more(self) -> bool:
+        """What blocked publishers hold must not add up to an alarm that never lifts."""
+        if self.held_bytes < _ALWAYS_HELD:
+            return True
+        alarms = self.alarms
+        is_scarce = alarms.raised and alarms.held > alarms.allowance >> 2
+        return self.held_bytes < _MOST_HELD and not is_scarce
+
     def block(self) -> None:
         if self.blocked:
             return
@@ -70,6 +85,7 @@ class Client:
             self.block()
 
     def close(self) -> None:
+        self.note_held(-self.held_bytes)
         self._hears_of_blocking = False
         if self._unblock is not None:
             self.alarms.forget(self._unblock)

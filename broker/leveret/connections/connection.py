@@ -35,7 +35,6 @@ _SAID_GOODBYE: Final = 4
 _CHANNEL_OPEN: Final = 20 << 16 | 10
 _CLOSE: Final = 10 << 16 | 50
 _CLOSE_OK: Final = 10 << 16 | 51
-_MAX_HELD_BYTES: Final = 1 << 20
 _MAX_EARLY_BYTES: Final = frames.MIN_FRAME_MAX  # sent behind a login that is being checked
 _GOODBYE_TICKS: Final = 3 * TICKS_PER_SECOND
 # Thousands may come or go at once. They take later turns, behind the clients that are here.
@@ -84,6 +83,10 @@ class Connection(FrameSink):
     def bytes_received(self) -> i64:
         return self.intake.bytes_received
 
+    def bytes_waiting(self) -> i64:
+        """Those that it has received and cannot handle yet."""
+        return len(self._unread) + (0 if self.client is None else self.client.held_bytes)
+
     def receive(self, data: bytes) -> None:
         """Takes a turn of its own."""
         self.intake.count_bytes(len(data))
@@ -125,7 +128,7 @@ class Connection(FrameSink):
             return self._state == _SAID_GOODBYE
         if client is None:
             return not self.handshake.checking_login and not self._diverted
-        return client.held_bytes < _MAX_HELD_BYTES and not self.output.is_swamped()
+        return client.may_hold_more() and not self.output.is_swamped()
 
     def _greet(self) -> None:
         header = self._unread[: len(PROTOCOL_HEADER)]
@@ -359,8 +362,10 @@ class Connection(FrameSink):
         if client is not None:
             client.close()
             self._environment.census.close_connection(client.actor.user.name, client.vhost)
-            queues = list(client.exclusive_queues)
+            queues, now = list(client.exclusive_queues), self._scheduler.now
             while queues:  # each is freed as it goes, rather than all at the end
+                while not queues[-1].has_sent_dead_letters(now, task):
+                    yield UNTIL_WOKEN
                 client.vhost.remove_unused(queues.pop())
                 if not self._scheduler.spend(16):
                     yield NEXT_TURN

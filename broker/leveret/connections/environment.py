@@ -48,7 +48,7 @@ class Environment:
         self.census = Census(access)
         self.vhosts = vhosts
         self.alarms = Alarms(scheduler)
-        self.claims = Claims(scheduler, self.alarms)
+        self.claims = Claims(scheduler, self.alarms, limits.max_message_size + limits.frame_max)
 
     def queues_created_by(self, user: str) -> int:
         running = [runner.vhost for runner in self.vhosts.values() if runner.vhost is not None]

@@ -100,7 +100,7 @@ class Gate:
         if self._held is None:
             self._held = deque()
         self._held.append((kind, payload))
-        self._client.held_bytes += len(payload) + _FRAME_OVERHEAD
+        self._client.note_held(len(payload) + _FRAME_OVERHEAD)
 
     def next_frame(self) -> tuple[int, bytes] | None:
         """Finishes the waits that are over. Then, unless one remains, returns a held frame."""
@@ -120,7 +120,7 @@ class Gate:
             self._held, self.closed = None, False
             return None
         frame = self._held.popleft()
-        self._client.held_bytes -= len(frame[1]) + _FRAME_OVERHEAD
+        self._client.note_held(-len(frame[1]) - _FRAME_OVERHEAD)
         return frame
 
     def take_all(self) -> list[tuple[int, bytes]]:

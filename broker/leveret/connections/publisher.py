@@ -25,7 +25,7 @@ from leveret.wire.errors import NotImplementedHere, PreconditionFailed
 from leveret.wire.properties import REPLY_TO, Properties
 
 _REPLY_QUEUE: Final = REPLY_QUEUE.encode()
-_SMALL: Final = 8 * 1024  # a channel may keep this much of a message without a claim
+_SMALL: Final = 8 * 1024  # a channel may keep properties of this size without a claim
 _NO_PROPERTIES: Final = Properties(b"\0\0")
 
 
@@ -36,6 +36,7 @@ class Publisher:
         self.confirms: Confirms | None = None
         self.transaction: Transaction | None = None
         self.reply_queue: Queue | None = None
+        self.claim: Claim | None = None
         self.intake: i64 = 0  # bytes that have gone into half-sent messages and transactions
         self._client = client
         self._channel = channel
@@ -46,7 +47,7 @@ class Publisher:
         self._address = b""
         self._mandatory = False
         self._properties = _NO_PROPERTIES
-        self._claim: Claim | None = None
+        self._held: i64 = 0
         self._assembly = Assembly()
 
     def on_publish(self, data: bytes, start: i64, end: i64) -> None:
@@ -70,34 +71,39 @@ class Publisher:
         self.expected = frames.BODY
         if not size:
             self._complete(b"")
-        elif size + len(raw) > _SMALL:
-            self._claim_room(size + len(raw))
-
-    def _claim_room(self, size: i64) -> None:
-        claim = self._claim = self._client.claims.make(size, self._gate.task)
-        if not claim.granted:
-            self._gate.wait(claim.is_granted, None)
-
-    def claimed(self) -> i64:
-        claim = self._claim
-        return claim.size if claim is not None and claim.granted else 0
-
-    def _release_claim(self) -> None:
-        claim, self._claim = self._claim, None
-        if claim is not None:
-            self._client.claims.release(claim)
+        elif len(raw) > _SMALL:
+            self._claim_room(len(raw))
 
     def on_body(self, data: bytes, start: i64, end: i64) -> None:
         body = self._assembly.add(data, start, end)
         if body is None:
             self.intake += end - start
+            self._claim_room(end - start)
         else:
             self._complete(body)
+
+    def _claim_room(self, size: i64) -> None:
+        """For bytes that have just arrived. Until there is room, they count as held."""
+        client = self._client
+        claim = self.claim = self.claim or Claim(client, self._gate.task)
+        if not client.claims.grow(claim, size):
+            self._count_as_held(size)
+            self._gate.wait(claim.is_granted, partial(self._count_as_held, 0))
+
+    def _count_as_held(self, size: i64) -> None:
+        self._client.note_held(size - self._held)
+        self._held = size
+
+    def _release_claim(self) -> None:
+        claim, self.claim = self.claim, None
+        if claim is not None:
+            self._count_as_held(0)
+            self._client.claims.release(claim)
 
     def _complete(self, body: Body) -> None:
         self.expected = frames.METHOD
         properties = self._properties
-        if self._claim is not None:
+        if self.claim is not None:
             self._release_claim()
         if len(properties.raw) > _SMALL:
             self._properties = _NO_PROPERTIES

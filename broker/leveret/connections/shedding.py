@@ -2,6 +2,7 @@
 
 A half-sent message, an open transaction and unread output last as long as their client likes. A
 transaction cannot even end while an alarm blocks its publisher, so that alarm would never lift.
+Blocked publishers are not to blame for the frames that they have sent, and go last.
 """
 
 import logging
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Final, NamedTuple
 
+from leveret.connections.channel import Channel
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
 from leveret.connections.heartbeat import TICKS_PER_SECOND
@@ -24,8 +26,9 @@ class _Hoard(NamedTuple):
     size: int
     owner: object
     progress: int  # bytes that its client has moved so far
-    is_claim: bool
     shed: Callable[[], None]
+    is_claim: bool = False
+    is_blameless: bool = False
 
 
 class Shedder:
@@ -45,46 +48,58 @@ class Shedder:
             hoards = [hoard for each in connections for hoard in _hoards_of(each)]
             earlier, self._progress = self._progress, {h.owner: h.progress for h in hoards}
             known = [hoard for hoard in hoards if hoard.owner in earlier]
-            self._shed([h for h in known if h.progress - earlier[h.owner] < _LEAST_PROGRESS])
+            stalled = [h for h in known if h.progress - earlier[h.owner] < _LEAST_PROGRESS]
+            allowance = self._alarms.allowance
+            if not self._shed([h for h in stalled if not h.is_blameless], allowance // 2):
+                self._shed([h for h in stalled if h.is_blameless], allowance)
 
-    def _shed(self, stalled: list[_Hoard]) -> None:
+    def _shed(self, stalled: list[_Hoard], tolerated: int) -> bool:
         """The largest go first. What is too small to be the cause of an alarm is left alone."""
-        excess = sum(hoard.size for hoard in stalled) - self._alarms.allowance // 2
+        excess, has_shed = sum(hoard.size for hoard in stalled) - tolerated, False
         for hoard in sorted(stalled, key=lambda hoard: -hoard.size):
             if (self._alarms.memory and excess > 0) or (hoard.is_claim and self._claims.waiting):
-                excess -= hoard.size
+                excess, has_shed = excess - hoard.size, True
                 hoard.shed()
+        return has_shed
 
 
 def _hoards_of(connection: Connection) -> Iterator[_Hoard]:
-    output, client = connection.output, connection.client
-    if client is None:
+    output, intake = connection.output, connection.intake
+    if connection.client is None:
         return
     if unread := output.unread():
-        drop = partial(_drop, connection, unread)
-        yield _Hoard(unread, output, output.bytes_sent - unread, False, drop)
-    if connection.intake.waits_for_disk:
+        drop = partial(_drop, connection, f"it has left {unread} bytes unread")
+        yield _Hoard(unread, output, output.bytes_sent - unread, drop)
+    if intake.waits_for_disk:
         return
+    if waiting := connection.bytes_waiting():
+        drop = partial(_drop, connection, f"{waiting} bytes from it have been kept waiting")
+        yield _Hoard(waiting, intake, intake.bytes_received, drop, is_blameless=True)
     for channel in connection.channels.values():
-        publisher = channel.publisher
-        claimed = publisher.claimed()
-        size = claimed + (publisher.transaction.size if publisher.transaction else 0)
-        if size:
-            what = "a half-sent message" if claimed else "an open transaction"
-            error = PreconditionFailed(
-                f"the broker is short of memory, and {what} has held {size} bytes "
-                f"for {PATIENCE_SECONDS} s"
-            )
-            # A message that comes in one frame adds nothing to the intake, but it is progress.
-            owner = (channel, channel.deliveries.traffic.published, claimed)
-            yield _Hoard(size, owner, publisher.intake, claimed > 0, partial(channel.fail, error))
+        if hoard := _hoard_of(channel):
+            yield hoard
 
 
-def _drop(connection: Connection, unread: int) -> None:
+def _hoard_of(channel: Channel) -> _Hoard | None:
+    publisher, claim = channel.publisher, channel.publisher.claim
+    claimed = claim.size_at_fault() if claim else 0
+    size = claimed + (publisher.transaction.size if publisher.transaction else 0)
+    if not size:
+        return None
+    what = "a half-sent message" if claimed else "an open transaction"
+    error = PreconditionFailed(
+        f"the broker is short of memory, and {what} has held {size} bytes for {PATIENCE_SECONDS} s"
+    )
+    # A message that comes in one frame adds nothing to the intake, but it is progress.
+    owner = (channel, channel.deliveries.traffic.published, claim, claim and claim.waits)
+    return _Hoard(size, owner, publisher.intake, partial(channel.fail, error), claimed > 0)
+
+
+def _drop(connection: Connection, reason: str) -> None:
     logger.warning(
-        "Closing %s: the broker is short of memory, and it has left %d bytes unread for %d s",
+        "Closing %s: the broker is short of memory, and %s for %d s",
         connection.endpoints.name(),
-        unread,
+        reason,
         PATIENCE_SECONDS,
     )
     connection.drop()

@@ -6,8 +6,9 @@ from pamqp.base import Frame
 from pamqp.commands import Exchange, Queue
 
 from leveret.connections.client import Client
+from leveret.queues.queue import Queue as BaseQueue
 from leveret.routing.exchange import ExchangeSpec
-from leveret.vhost.checks import check_not_default
+from leveret.vhost.checks import check_not_default, clean_name
 from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire.errors import NotFound
 from leveret.wire.methods import raw_table
@@ -26,6 +27,11 @@ class TopologyMethods:
         if not given and not self._last_declared:
             raise NotFound("no previously declared queue")
         return given or self._last_declared
+
+    def emptied_by(self, method: Frame) -> BaseQueue | None:
+        if not isinstance(method, (Queue.Purge, Queue.Delete)):
+            return None
+        return self._vhost.queues.get(clean_name(self.queue_name(method.queue)))
 
     def apply(self, method: Frame) -> Frame | None:
         """Returns the reply, or None for a method that only a broker sends."""

@@ -73,10 +73,9 @@ class GetForm(Struct, kw_only=True):
 
 async def publish(operator: Operator, vhost: str, exchange: str, form: PublishForm) -> bool:
     """Returns whether any queue took it, once a confirm would have been sent."""
-    properties, body = form.parsed_properties(), form.body()
-    await rest_after(len(body))
     actor, environment = operator.actor(vhost), operator.node.environment
     address = form.address(actor.vhost.exchange(exchange_name(exchange)).name)
+    properties, body = form.parsed_properties(), form.body()
     for what, size, limit in (
         ("message", len(body), environment.limits.max_message_size),
         ("properties", len(properties.raw), environment.limits.frame_max - 20),
@@ -104,6 +103,7 @@ async def publish(operator: Operator, vhost: str, exchange: str, form: PublishFo
         if message.journaled_at:
             actor.vhost.store.promise()
 
+    await rest_after(len(body))
     await operator.node.vhosts.run(actor.vhost, send)
     return bool(route.queues)
 

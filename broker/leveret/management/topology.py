@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import xxhash
 
+from leveret.access.grants import READ
 from leveret.management.forms import (
     BindingForm,
     ExchangeForm,
@@ -21,6 +22,7 @@ from leveret.management.operator import Operator
 from leveret.queues.queue import Queue
 from leveret.routing.bindings import Binding, binding_id
 from leveret.routing.exchange import Exchange
+from leveret.scheduling import UNTIL_WOKEN, Steps, Task
 from leveret.vhost.checks import clean_name
 from leveret.vhost.vhost import VirtualHost
 from leveret.wire.errors import NotFound
@@ -71,14 +73,24 @@ async def delete_queue(
     operator: Operator, vhost: str, name: str, if_unused: bool = False, if_empty: bool = False
 ) -> None:
     actor = operator.actor(vhost)
-    actor.vhost.queue(name, None)
+    await _await_dead_letters(operator, actor.vhost, actor.vhost.queue(name, None))
     delete = partial(actor.delete_queue, name, if_unused, if_empty)
     await operator.node.vhosts.perform(actor.vhost, delete)
 
 
 async def purge_queue(operator: Operator, vhost: str, name: str) -> int:
     actor = operator.actor(vhost)
+    await _await_dead_letters(operator, actor.vhost, actor.queue(READ, name))
     return await operator.node.vhosts.perform(actor.vhost, partial(actor.purge_queue, name))
+
+
+async def _await_dead_letters(operator: Operator, vhost: VirtualHost, queue: Queue) -> None:
+    def steps(task: Task) -> Steps:
+        now = queue.scheduler.now
+        while not queue.has_sent_dead_letters(now, task):
+            yield UNTIL_WOKEN
+
+    await operator.node.vhosts.run(vhost, steps)
 
 
 def exchanges(operator: Operator, vhost: str | None = None) -> list[tuple[VirtualHost, Exchange]]:

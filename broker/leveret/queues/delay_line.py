@@ -44,8 +44,7 @@ class DelayLine(Queue):
         if not self.deleted:
             delay_of = self._delay_of
             due = self.scheduler.now + delay_of(properties)
-            stored = self.journaled and properties.persistent
-            self.backlog.append(message, self._lane_for(due), stored, due, False)
+            self.backlog.append(message, self._lane_for(due), self.stores(properties), due, False)
             self.sweep.by(due)
         return True
 

@@ -1,5 +1,6 @@
 """What every type of queue has, and what it needs from its vhost."""
 
+from functools import partial
 from typing import Any
 
 from mypy_extensions import i64
@@ -7,7 +8,7 @@ from mypy_extensions import i64
 from leveret.queues.consumer import Consumer
 from leveret.queues.settings import UNLIMITED, QueueSettings, QueueSpec
 from leveret.queues.traffic import Traffic
-from leveret.scheduling import Task
+from leveret.scheduling import NEVER, Task
 from leveret.storage.backlog import Backlog
 from leveret.storage.message import Message
 from leveret.storage.page import Page
@@ -55,6 +56,7 @@ class Queue:
         self.traffic = Traffic()
         self.consumers: dict[Consumer, None] = {}
         self._expiry: Task | None = None
+        self._expires_at: i64 = NEVER
 
     def describe(self) -> str:
         return self.host.describe("queue", self.name)
@@ -66,6 +68,10 @@ class Queue:
 
     def has_room(self, message: Message) -> bool:
         return True
+
+    def stores(self, properties: Properties) -> bool:
+        """Whether such a message goes into the journal."""
+        return self.journaled and (properties.persistent or self.settings.is_quorum)
 
     def enqueue(self, message: Message, properties: Properties) -> bool:
         """False if the queue refuses it."""
@@ -87,8 +93,17 @@ class Queue:
         del self.consumers[consumer]
         self.host.consumer_count -= 1
         self.touch()
-        if self.spec.auto_delete and not self.consumers:
+        if self.spec.auto_delete:
+            self._remove_if_unused(self.scheduler.now)
+
+    def _remove_if_unused(self, since: i64) -> None:
+        retry = Task(partial(self._remove_if_unused, since))
+        if not self.consumers and self.has_sent_dead_letters(since, retry):
             self.host.remove_unused(self)
+
+    def has_sent_dead_letters(self, due_by: i64, waiter: Task) -> bool:
+        """A purge or deletion waits for this, or would take them along. The waiter runs later."""
+        return True
 
     def wake(self, consumer: Consumer) -> None:
         """The consumer may have credit again."""
@@ -114,10 +129,16 @@ class Queue:
             self.scheduler.cancel_timer(self._expiry)
         if self.settings.expires != UNLIMITED and not self.consumers and not self.deleted:
             self._expiry = self._expiry or Task(self._expire)
-            self.scheduler.by(self.scheduler.now + self.settings.expires, self._expiry)
+            self._expires_at = self.scheduler.now + self.settings.expires
+            self.scheduler.by(self._expires_at, self._expiry)
 
     def _expire(self) -> None:
-        self.host.remove_unused(self)
+        expiry = self._expiry
+        # A use in the meantime has set its timer again.
+        if expiry is None or expiry.due != NEVER or self.settings.expires == UNLIMITED:
+            return
+        if not self.consumers and self.has_sent_dead_letters(self._expires_at, expiry):
+            self.host.remove_unused(self)
 
     def close(self) -> None:
         """Ends its life in this process. Its stored messages are the caller's concern."""

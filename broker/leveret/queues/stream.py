@@ -106,6 +106,9 @@ class Stream(Queue):
         super().configure(settings)
         self.scheduler.soon(self._retention)
 
+    def stores(self, properties: Properties) -> bool:
+        return True
+
     def enqueue(self, message: Message, properties: Properties) -> bool:
         if not self.deleted:
             self.traffic.published += 1

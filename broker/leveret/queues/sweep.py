@@ -41,6 +41,7 @@ class Sweep:
         self._horizon: i64 = NEVER  # the last moment of the current sweep's step
         self._rereads: i64 = 0  # pages of this sweep that a later one must read again
         self._rest_until: i64 = 0
+        self._waiting: list[Task] | None = None
         self.stopped = False
 
     def by(self, deadline: i64) -> None:
@@ -52,12 +53,29 @@ class Sweep:
     def is_behind(self) -> bool:
         return self.task.queued or len(self._due) > 0 or self.task.due <= self._scheduler.now
 
+    def is_past(self, moment: i64, waiter: Task) -> bool:
+        """Whether all that was due by then has been dealt with. If not, the waiter runs later."""
+        if self._has_due(moment):
+            self.run()
+        if not self._has_due(moment):
+            return True
+        self._waiting = [*(self._waiting or []), waiter]
+        return False
+
+    def _has_due(self, moment: i64) -> bool:
+        return not self.stopped and _earliest_deadline(self._backlog.pages()) <= moment
+
+    def _wake_waiting(self) -> None:
+        while self._waiting:
+            self._scheduler.later(self._waiting.pop())
+
     def stop(self) -> None:
         """For good: a sweep that is under way must not send messages on to closed queues."""
         self.stopped = True
         self._on_due = _never_due
         self.task.retire()
         self._scheduler.cancel_timer(self.task)
+        self._wake_waiting()
 
     def run(self) -> None:
         if self.stopped:
@@ -69,6 +87,7 @@ class Sweep:
             if not self._sweep(self._due[-1]):
                 return
             self._due.pop()
+        self._wake_waiting()
         pages = self._backlog.pages()
         earliest = _earliest_deadline(pages)
         scheduler.cancel_timer(self.task)

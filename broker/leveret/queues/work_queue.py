@@ -84,7 +84,7 @@ class WorkQueue(Queue):
         if properties.has(EXPIRATION):
             ttl = min(ttl, properties.expiration())
         expires_at = min(self.scheduler.now + ttl, NEVER)
-        stored = self.journaled and (properties.persistent or settings.is_quorum)
+        stored = self.stores(properties)
         lane = settings.lane_for(properties.priority)
         page = self.backlog.append(message, lane, stored, expires_at, held)
         if stored and not held and not self.consumers:
@@ -237,6 +237,11 @@ class WorkQueue(Queue):
         if page is not None:
             self._deliver(page, consumer)
         return page is not None
+
+    def has_sent_dead_letters(self, due_by: i64, waiter: Task) -> bool:
+        if self.settings.dead_letter_exchange is None or self.deleted:
+            return True
+        return self.exits.sweep.is_past(due_by, waiter)
 
     def purge(self) -> i64:
         self._catch_up()

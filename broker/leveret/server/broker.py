@@ -6,7 +6,7 @@ import logging
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from leveret.access.access import Access
@@ -36,6 +36,19 @@ logger = logging.getLogger(__name__)
 
 _DISK_THREADS = 4
 _GOODBYE_SECONDS = 1  # how long clients get to answer a close when the broker stops
+
+
+async def _despite_bugs(routine: Callable[[], Awaitable[None]]) -> None:
+    """Heartbeats and alarms must go on, whatever one connection's handling has raised."""
+    logged: set[type[Exception]] = set()
+    while True:
+        try:
+            await routine()
+        except Exception as error:
+            if type(error) not in logged:
+                logged.add(type(error))
+                logger.exception("Internal error in the broker's housekeeping")
+        await asyncio.sleep(1 / TICKS_PER_SECOND)
 
 
 class Broker:
@@ -95,7 +108,7 @@ class Broker:
         await self.node.start()
         await first_start.prepare(self.node, self.settings)
         for routine in (self._keep_ticking, self.node.sampler.run):
-            cleanup.callback(asyncio.create_task(routine()).cancel)
+            cleanup.callback(asyncio.create_task(_despite_bugs(routine)).cancel)
         self._serve_amqp()
         self.node.recovered = True
 
@@ -144,12 +157,12 @@ class Broker:
             due = time.monotonic() + 1 / TICKS_PER_SECOND
             await asyncio.sleep(1 / TICKS_PER_SECOND)
             self.node.loop_lag = max(time.monotonic() - due, 0)
-            self.scheduler.turn(self._watch)
             live = self.node.connections
             waiting = list(live)
             while waiting:
                 self.scheduler.turn(partial(tick_some, waiting, live, self.scheduler))
                 await asyncio.sleep(0)
+            self.scheduler.turn(self._watch)
 
     def _watch(self) -> None:
         self._driver.report_clock_jump()

@@ -51,7 +51,7 @@ def _is_sweeping(broker: Broker) -> bool:
         lines = [exchange.delay_line for exchange in vhost.exchanges.values()]
         sweeps = [line.sweep for line in lines if isinstance(line, DelayLine)]
         sweeps += [q.exits.sweep for q in vhost.queues.values() if isinstance(q, WorkQueue)]
-        if any(sweep.is_behind() for sweep in sweeps):
+        if vhost.is_forwarding or any(sweep.is_behind() for sweep in sweeps):
             return True
     return False
 

@@ -12,7 +12,7 @@ from leveret.vhost.spread import Spread
 class Broadcast:
     """Sees a dead letter or a delayed message to more queues than one turn has time for.
 
-    The message has already left its source. So if any of the queues is durable, the journal's
+    The message has already left its source. So if any of the queues stores it, the journal's
     batch stays open until all have it. The vhost forwards nothing else meanwhile, so order holds.
     """
 
@@ -27,9 +27,9 @@ class Broadcast:
         self._held_batch: i64 = -1
         self._waiting: dict[Task, None] = {}
 
-    def begin(self, spread: Spread, durable: bool) -> None:
+    def begin(self, spread: Spread, stored: bool) -> None:
         self._spread, self._may_repeat = spread, self._journal.may_repeat
-        self._held_batch = self._journal.hold_now() if durable else -1
+        self._held_batch = self._journal.hold_now() if stored else -1
         self._is_under_way = self._host.is_forwarding = True
         self._scheduler.later(self._task)
 
@@ -51,9 +51,10 @@ class Broadcast:
         # If the next one could hold the same batch, a run of them would keep it from the disk.
         elif self._journal.is_stored(self._held_batch, self._task):
             self._is_under_way = self._host.is_forwarding = False
-            for waiter in self._waiting:
+            waiting, self._waiting = list(self._waiting), {}
+            # The first to wait is the one that began this, and must not also begin the next.
+            for waiter in waiting[1:] + waiting[:1]:
                 self._scheduler.later(waiter)
-            self._waiting.clear()
 
     def _step(self, spread: Spread) -> None:
         journal = self._journal

@@ -107,8 +107,8 @@ class Forwarder:
         if is_wide(queues, message) and not (
             must_arrive and any(target.settings.refuses for target in targets)
         ):
-            durable = any(target.journaled for target in targets)
-            self.broadcast.begin(Spread(queues, message, properties), durable)
+            stored = any(target.stores(properties) for target in targets)
+            self.broadcast.begin(Spread(queues, message, properties), stored)
             return any(target.has_room(message) for target in targets)
         taken = False
         self._host.is_forwarding = True

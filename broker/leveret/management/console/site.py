@@ -40,7 +40,7 @@ from leveret.wire.errors import AccessRefused, AmqpError, ChannelError, LoginRef
 _MODULES = (overview, clients, exchanges, queues, messages, routing, accounts, vhosts)
 _STATIC = Path(__file__).with_name("static")
 _STATIC_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_LARGEST_LOGIN = 64 << 10
+_LARGEST_LOGIN = 4096
 _CSRF_HEADER = "X-CSRF-Token"
 _SAFETY = {
     "Content-Security-Policy": (
@@ -120,7 +120,8 @@ class Console:
         return session.operator
 
     async def _log_in(self, request: web.Request) -> web.Response:
-        body = await Call(request, Operator(self._node, "")).body(_LARGEST_LOGIN)
+        patience = self._node.environment.limits.handshake_timeout
+        body = await Call(request, Operator(self._node, "")).body(_LARGEST_LOGIN, patience)
         fields = dict(parse_qsl(body.decode(errors="replace")))
         name, password = fields.get("username", ""), fields.get("password", "")
         try:

@@ -77,12 +77,12 @@ class Call:
         await rest_after(len(body))
         return filled
 
-    async def body(self, largest: int) -> bytes:
+    async def body(self, largest: int, seconds: float = _SECONDS_FOR_BODY) -> bytes:
         if (size := self.request.content_length or 0) > largest:
             raise web.HTTPRequestEntityTooLarge(largest, size)
         try:
             if _BODY not in self.request:
-                async with asyncio.timeout(_SECONDS_FOR_BODY):
+                async with asyncio.timeout(seconds):
                     self.request[_BODY] = await self.request.clone(client_max_size=largest).read()
             return self.request[_BODY]
         except TimeoutError:

@@ -1,0 +1,60 @@
+"""A purge or deletion does not take along dead letters that have yet to leave the queue."""
+
+import pytest
+from pika.spec import Basic, Connection, Queue
+
+from conformance.support.frames import method_frame
+from leveret.vhost.spread import QUEUES_PER_TURN
+from tests.support.rig import Rig
+
+LETTERS = [letter * 3000 for letter in "abc"]
+ONWARD = {"x-dead-letter-exchange": "amq.fanout"}
+ENDINGS = {
+    "purge": ({}, method_frame(Queue.Purge(0, "source"))),
+    "delete": ({}, method_frame(Queue.Delete(0, "source"))),
+    "auto-delete": ({"auto_delete": True}, method_frame(Basic.Cancel("worker"))),
+    "exclusive": ({"exclusive": True}, method_frame(Connection.Close(200, "", 0, 0), 0)),
+}
+
+
+@pytest.fixture(params=["bodies on disk", "many queues"])
+def peer(request):
+    """Dead letters take several turns, for one reason or the other."""
+    is_wide = request.param == "many queues"
+    peer = Rig().connect() if is_wide else Rig({"max_bytes": 1000}).connect()
+    peer.rig.disk.cache_hits = 0
+    for number in range(QUEUES_PER_TURN + 1 if is_wide else 1):
+        peer.bind(peer.queue(f"q{number}"), "amq.fanout")
+    return peer
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_rejected_messages_leave_first(peer, ending):
+    flags, last_frame = ENDINGS[ending]
+    peer.consume(peer.queue("source", ONWARD, LETTERS, **flags), consumer_tag="worker")
+
+    peer.put(method_frame(Basic.Nack(3, True, False)), last_frame)
+
+    assert ("source" in peer.rig.vhost.queues) == (ending == "purge")
+    assert peer.rig.connect().drain("q0") == LETTERS
+
+
+def test_messages_that_expire_before_their_queue_leave_first(peer):
+    peer.queue("source", ONWARD | {"x-message-ttl": 1000, "x-expires": 1010}, LETTERS)
+    peer.rig.advance(999)
+
+    with peer.rig.stalled_disk():
+        peer.rig.advance(20)
+
+    assert ("source" in peer.rig.vhost.queues, peer.drain("q0")) == (False, LETTERS)
+
+
+def test_a_queue_that_is_used_again_meanwhile_stays(peer):
+    peer.queue("source", ONWARD | {"x-message-ttl": 1000, "x-expires": 1010}, LETTERS)
+    peer.rig.advance(999)
+
+    with peer.rig.stalled_disk():
+        peer.rig.advance(20)
+        peer.send(Queue.Declare(0, "source", passive=True))
+
+    assert ("source" in peer.rig.vhost.queues, peer.drain("q0")) == (True, LETTERS)
