@@ -1,19 +1,17 @@
 import pytest
 from pika.spec import Queue
 
+from conformance.support.client import dead_letters_to
+
 pytestmark = pytest.mark.usefixtures("any_cache")
 
 QUORUM = {"x-queue-type": "quorum"}
 AT_LEAST_ONCE = {"x-dead-letter-strategy": "at-least-once"}
 
 
-def to(queue):
-    return {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}
-
-
 def test_a_move_survives_a_crash_whole_or_not_at_all(rig, peer):
     peer.queue("dead")
-    peer.queue("q", to("dead"), holding=["a", "b"])
+    peer.queue("q", dead_letters_to("dead"), holding=["a", "b"])
     first, second = peer.get("q"), peer.get("q")
 
     peer.reject(first, requeue=False)
@@ -25,7 +23,9 @@ def test_a_move_survives_a_crash_whole_or_not_at_all(rig, peer):
 
 
 def test_at_least_once_keeps_a_message_until_its_target_exists(rig, peer, caplog):
-    peer.queue("q", to("dead") | AT_LEAST_ONCE | {"x-message-ttl": 10}, holding=list("abcdef"))
+    peer.queue(
+        "q", dead_letters_to("dead") | AT_LEAST_ONCE | {"x-message-ttl": 10}, holding=list("abcdef")
+    )
     rig.advance(2000)
     assert "Keeping \"dead letters of queue 'q'" in caplog.text
 
@@ -42,7 +42,7 @@ def test_at_least_once_keeps_a_message_until_its_target_exists(rig, peer, caplog
 def test_at_least_once_passes_a_full_queue_back_to_publishers(rig, peer):
     bounded = {"x-max-length": 2, "x-overflow": "reject-publish"}
     peer.queue("dead", bounded)
-    peer.queue("q", bounded | to("dead") | AT_LEAST_ONCE | {"x-message-ttl": 0})
+    peer.queue("q", bounded | dead_letters_to("dead") | AT_LEAST_ONCE | {"x-message-ttl": 0})
 
     for body in "abcdef":
         peer.publish("q", body)
@@ -56,8 +56,8 @@ def test_at_least_once_passes_a_full_queue_back_to_publishers(rig, peer):
 
 @pytest.mark.parametrize(("limit", "survivors"), [({}, 1), ({"x-delivery-limit": 20}, 0)], ids=str)
 def test_only_an_explicit_limit_lets_a_message_be_dropped_as_a_cycle(rig, peer, limit, survivors):
-    peer.queue("wait", to("q") | {"x-message-ttl": 100})
-    peer.queue("q", QUORUM | to("wait") | limit, holding=["poison"])
+    peer.queue("wait", dead_letters_to("q") | {"x-message-ttl": 100})
+    peer.queue("q", QUORUM | dead_letters_to("wait") | limit, holding=["poison"])
 
     for _ in range(21):
         peer.reject(peer.get("q"))
@@ -100,7 +100,7 @@ def test_a_blind_copy_is_still_routed_when_it_dies_after_a_crash(rig, peer):
 
 def test_a_deleted_queue_sends_nothing_on(rig, peer):
     peer.queue("dead")
-    peer.queue("q", to("dead") | {"x-message-ttl": 100}, holding=list("abcdef"))
+    peer.queue("q", dead_letters_to("dead") | {"x-message-ttl": 100}, holding=list("abcdef"))
     held = peer.get("q")
 
     peer.call(Queue.Delete(queue="q"))

@@ -55,7 +55,8 @@ def test_a_body_longer_than_its_header_said_is_refused(sizes):
         [assembly.add(bytes(size), 0, size) for size in sizes]
 
 
-def put_in_reads(peer, stream, size=256_000):
+def put_in_reads(peer, stream):
+    size = 256_000  # as the event loop reads
     for at in range(0, len(stream), size):
         peer.put(stream[at : at + size])
 

@@ -1,5 +1,7 @@
 """A clock that jumps, and a bug in the handling of one connection."""
 
+import asyncio
+import contextlib
 import logging
 from functools import partial
 
@@ -8,7 +10,10 @@ from pika.spec import Basic, Connection, Queue
 
 from conformance.support import frames
 from leveret.connections.connection import tick_some
+from leveret.connections.shedding import Shedder
+from leveret.server.broker import Broker
 from leveret.server.loop import LoopDriver
+from leveret.server.settings import Settings
 from tests.support.peer import bodies
 
 DAY = 86_400_000
@@ -148,3 +153,18 @@ def test_a_bug_that_escapes_a_read_still_ends_the_turn(rig, peer):
         victim.send(Connection.Close(200, "", 0, 0), 0)
 
     assert peer.count(peer.queue("jobs", holding=["a"])) == 1
+
+
+async def test_time_outs_outlive_a_bug_in_housekeeping(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(Shedder, "tick", fail)
+    broker = Broker(Settings(port=0, http_port=0, data_dir=tmp_path, handshake_timeout=1.5))
+    await broker.start()
+    try:
+        reader, writer = await asyncio.open_connection("127.0.0.1", broker.listener("amqp").port)
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            assert await asyncio.wait_for(reader.read(), 30) == b""
+    finally:
+        await broker.stop()
+
+    assert caplog.text.count("Internal error in the broker's housekeeping") == 1
+    caplog.clear()

@@ -132,7 +132,7 @@ def test_waiting_channels_do_not_each_take_a_frame_beyond_the_limit(rig, peer):
         send_body(peer, SIZE, channel)
 
     assert peer.connection.intake.paused
-    assert peer.connection.client.held_bytes < (1 << 20) + SIZE
+    assert peer.connection.client.held_bytes < 2 * SIZE
 
 
 def test_the_broker_stops_while_messages_wait_for_room(rig):

@@ -27,8 +27,8 @@ def one_turn(peer, *methods):
     peer.connection.receive(b"".join(map(method_frame, methods)))
 
 
-def ready(rig, queue="q"):
-    return rig.vhost.queues[queue].tally.ready
+def ready(rig):
+    return rig.vhost.queues["q"].tally.ready
 
 
 def test_reading_a_burst(rig, peer):

@@ -27,6 +27,20 @@ def test_a_message_expires_once_its_time_has_been_advanced(amqp_broker, channel,
     assert channel.basic_get("due")[2] == b"job"
 
 
+def test_so_does_one_that_is_handed_to_many_queues_on_the_way(amqp_broker, channel, bodies):
+    names = [f"{number}" for number in range(600)]
+    for name in names:
+        channel.queue_declare(name, arguments={"x-message-ttl": HOUR * 1000})
+        channel.queue_bind(name, "amq.fanout")
+    onward = {"x-message-ttl": HOUR * 1000, "x-dead-letter-exchange": "amq.fanout"}
+    channel.queue_declare("source", arguments=onward)
+    channel.basic_publish("", "source", b"job")
+
+    amqp_broker.advance(2 * HOUR + 60)
+
+    assert [name for name in names if bodies(name)] == []
+
+
 def test_each_link_of_a_chain_happens_at_its_own_time(amqp_broker, channel):
     arguments = {"x-dead-letter-exchange": "", "x-message-ttl": HOUR * 1000}
     for link in range(4):

@@ -8,7 +8,7 @@ import pytest
 from pika.spec import Confirm, Queue
 
 from conformance.support import frames
-from tests.storage.clients import MIB, segments_of
+from tests.support.clients import MIB, segments_of
 from tests.support.process import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")

@@ -11,7 +11,7 @@ import pytest
 from pika.spec import Basic, Channel, Confirm, Connection, Queue, Tx
 
 from conformance.support import frames
-from tests.storage.clients import MIB, fill, memory_of
+from tests.support.clients import MIB, fill, memory_of
 from tests.support.process import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")

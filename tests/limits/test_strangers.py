@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from conformance.support import frames
-from tests.storage.clients import memory_of
+from tests.support.clients import memory_of
 from tests.support.process import BrokerProcess, wait_until
 
 CROWD = 100

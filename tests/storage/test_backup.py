@@ -14,7 +14,8 @@ from leveret.storage import backup
 from leveret.storage.catalog import VHOST, Change
 from leveret.storage.data_folder import DataFolder
 from leveret.storage.errors import NewerFormat, StorageError
-from tests.storage.clients import (
+from tests.storage.machine import Machine
+from tests.support.clients import (
     Publisher,
     drain,
     fill,
@@ -22,7 +23,6 @@ from tests.storage.clients import (
     leveret,
     segments_of,
 )
-from tests.storage.machine import Machine
 from tests.support.disk import LOG_ID, SimulatedDisk
 from tests.support.process import wait_until
 

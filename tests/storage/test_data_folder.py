@@ -8,7 +8,7 @@ import stat
 import pika
 import pytest
 
-from tests.storage.clients import drain, fill, job, leveret, segments_of
+from tests.support.clients import drain, fill, job, leveret, segments_of
 
 
 def flip(file, text):

@@ -14,9 +14,9 @@ from leveret.storage.backup import restore
 from leveret.storage.catalog import VHOST
 from leveret.storage.data_folder import DataFolder
 from leveret.wire.properties import Properties
-from tests.storage.clients import drain, job
 from tests.storage.formats.make_sample import DAY
 from tests.storage.machine import Machine, properties, table
+from tests.support.clients import drain, job
 
 
 @pytest.fixture

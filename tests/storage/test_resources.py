@@ -7,7 +7,7 @@ import pika
 import pytest
 
 from leveret.server.memory import available_memory
-from tests.storage.clients import (
+from tests.support.clients import (
     MIB,
     PERSISTENT,
     Publisher,

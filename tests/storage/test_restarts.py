@@ -3,7 +3,8 @@
 import pika
 import pytest
 
-from tests.storage.clients import (
+from conformance.support.client import dead_letters_to
+from tests.support.clients import (
     PERSISTENT,
     Publisher,
     channel_to,
@@ -121,10 +122,6 @@ def test_routing_survives(broker):
 
 
 COUNT, SIZE, HOUR = 2100, 9000, 3_600_000  # more than a page of slots, and than the cache holds
-
-
-def dead_letters_to(queue):
-    return {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}
 
 
 FEATURES = {

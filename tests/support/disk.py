@@ -243,9 +243,9 @@ class LateWorkers:
         self.pending.pop(self._random.randrange(len(self.pending)))()
         return True
 
-    def run_all(self, most=200_000):
+    def run_all(self):
         """Goes on until neither the workers nor the scheduler have anything left to do."""
-        for _ in range(most):
+        for _ in range(200_000):
             if not self._scheduler.is_idle():
                 self._scheduler.tick()
                 self.step()

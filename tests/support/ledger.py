@@ -13,6 +13,11 @@ from tests.support.process import wait_until
 
 _SECONDS_TO_ANSWER = 5
 
+QUEUE = "ledger"
+SIZE = 1024
+WINDOW = 20
+PAUSE_SECONDS = 0.01
+
 
 class Ledger:
     """Messages are numbered within a run: what one connection sent to one queue."""
@@ -53,10 +58,9 @@ class Ledger:
 class ConfirmedLoad:
     """A publisher and a consumer of a durable queue, who reconnect to any of `urls()`."""
 
-    def __init__(self, urls, queue="ledger", size=1024, window=20, pause=0.01):
+    def __init__(self, urls):
         self.ledger = Ledger()
-        self._urls, self._queue, self._size = urls, queue, size
-        self._window, self._pause = window, pause
+        self._urls = urls
         self._publishing = self._consuming = True
         self._runs = itertools.count()
         self._random = random.Random(0)
@@ -70,11 +74,11 @@ class ConfirmedLoad:
         self._publishing = self._consuming = False
         self._thread.join()
 
-    def wait_for_progress(self, messages=100, seconds=60):
+    def wait_for_progress(self):
         ledger = self.ledger
-        goals = ledger.confirmed + messages, ledger.delivered + messages
-        wait_until(lambda: ledger.confirmed >= goals[0], "confirms", seconds)
-        wait_until(lambda: ledger.delivered >= goals[1], "deliveries", seconds)
+        goals = ledger.confirmed + 100, ledger.delivered + 100
+        wait_until(lambda: ledger.confirmed >= goals[0], "confirms", 60)
+        wait_until(lambda: ledger.delivered >= goals[1], "deliveries", 60)
 
     def finish(self):
         """Stops publishing, and checks that all that was confirmed arrives as it should."""
@@ -108,34 +112,34 @@ class ConfirmedLoad:
         async with asyncio.timeout(_SECONDS_TO_ANSWER):
             await connection.connect()
             channel = await connection.channel(publisher_confirms=True)
-            await channel.queue_declare(self._queue, durable=True)
+            await channel.queue_declare(QUEUE, durable=True)
         await work(channel)
 
     async def _publish(self, channel):
         run, persistent = next(self._runs), aiormq.spec.Basic.Properties
 
         async def send(number):
-            body = f"{run} {number} ".encode().ljust(self._size, b".")
+            body = f"{run} {number} ".encode().ljust(SIZE, b".")
             answer = await channel.basic_publish(
-                body, routing_key=self._queue, properties=persistent(delivery_mode=2)
+                body, routing_key=QUEUE, properties=persistent(delivery_mode=2)
             )
             if isinstance(answer, aiormq.spec.Basic.Ack):
                 self.ledger.on_confirmed(run, number)
 
-        for first in itertools.count(0, self._window):
+        for first in itertools.count(0, WINDOW):
             async with asyncio.timeout(_SECONDS_TO_ANSWER):
-                await asyncio.gather(*map(send, range(first, first + self._window)))
-            await asyncio.sleep(self._pause)
+                await asyncio.gather(*map(send, range(first, first + WINDOW)))
+            await asyncio.sleep(PAUSE_SECONDS)
 
     async def _consume(self, channel):
         async def receive(message):
             run, number, filler = message.body.split(b" ")
-            if len(message.body) != self._size or filler.strip(b"."):
+            if len(message.body) != SIZE or filler.strip(b"."):
                 self.ledger.faults.append(f"{run} {number} was altered")
             self.ledger.on_delivered(int(run), int(number), message.delivery.redelivered)
             await channel.basic_ack(message.delivery.delivery_tag)
 
         async with asyncio.timeout(_SECONDS_TO_ANSWER):
             await channel.basic_qos(prefetch_count=200)
-            await channel.basic_consume(self._queue, receive)
+            await channel.basic_consume(QUEUE, receive)
         await channel.closing

@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 
 from leveret.cli import output
-from leveret.cli.parameters import VhostName
-from leveret.cli.session import Session, with_session
-from leveret.cli.storage_commands import (
+from leveret.cli.folders import (
     DataDir,
     check_all,
     open_stopped,
     plain_errors,
     progress_bar,
 )
+from leveret.cli.parameters import VhostName
+from leveret.cli.session import Session, with_session
 from leveret.client.endpoints import data_folder
 from leveret.client.errors import ClientError
 lazy from leveret.cluster import transfer

@@ -2,6 +2,7 @@
 
 import typer
 
+from leveret.addresses import authority
 from leveret.cli import output
 from leveret.cli.output import Row, count_of, size_of
 from leveret.cli.session import Session, with_session
@@ -56,8 +57,7 @@ def _facts(overview: Row) -> Row:
 
 
 def _address(listener: Row) -> str:
-    host = listener["ip_address"]
-    return f"{listener['protocol']} {f'[{host}]' if ':' in host else host}:{listener['port']}"
+    return f"{listener['protocol']} {authority(listener['ip_address'], listener['port'])}"
 
 
 def _node_facts(node: Row | None) -> Row:

@@ -2,16 +2,20 @@
 
 import contextlib
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 lazy import tempfile
 
 import typer
-lazy from rich import progress
-lazy from rich.console import Console
-lazy from rich.progress import Progress as Bars
 
+from leveret.cli.folders import (
+    DataDir,
+    check_all,
+    open_stopped,
+    plain_errors,
+    progress_bar,
+    progress_bars,
+)
 from leveret.cli.target import with_api
 from leveret.client.api import Api
 from leveret.client.endpoints import LocalEndpoint, Unreachable, data_folder
@@ -20,19 +24,15 @@ from leveret.storage.errors import CatalogDamage, StorageError
 lazy from leveret.management.vhost_config import vhost_entry
 lazy from leveret.storage.backup import restore as restore_backup
 lazy from leveret.storage.backup import verify
-lazy from leveret.storage.checking import Findings, Progress
+lazy from leveret.storage.checking import Findings
 lazy from leveret.storage.disk import sync_descriptor, sync_folder
 lazy from leveret.storage.repair import Report
-lazy from leveret.storage.stopped_folder import StoppedFolder, rebuild_catalog
+lazy from leveret.storage.stopped_folder import rebuild_catalog
 lazy from leveret.vhost.stored import read_topology
 
 app = typer.Typer()
 
 _PANEL = "Data folder"
-DataDir = Annotated[
-    Path | None,
-    typer.Option(metavar="FOLDER", help="By default, the one that `leveret serve` would use."),
-]
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -130,13 +130,13 @@ def restore(
             _say(f"{file} is intact")
             return
         path = data_folder(data_dir)
-        with _bars() as bars, bars.open(file, "rb", description="Restoring") as source:
+        with progress_bars() as bars, bars.open(file, "rb", description="Restoring") as source:
             restore_backup(source, path)
     _say(f"Restored {file} into {path}")
 
 
 def _verify(file: Path) -> None:
-    with _bars() as bars, bars.open(file, "rb", description="Verifying") as source:
+    with progress_bars() as bars, bars.open(file, "rb", description="Verifying") as source:
         verify(source)
 
 
@@ -180,45 +180,5 @@ def _say_where(original: Path | None) -> None:
         _say(f"  The original is kept as {original}")
 
 
-def check_all(folder: StoppedFolder) -> dict[str, Findings]:
-    findings = {}
-    for vhost, size in folder.vhosts():
-        with progress_bar(f"Checking {vhost!r}", size) as progress:
-            findings[vhost] = folder.check(vhost, progress)
-    return findings
-
-
-def open_stopped(path: Path) -> contextlib.closing[StoppedFolder]:
-    return contextlib.closing(StoppedFolder(path))
-
-
-def _bars() -> Bars:
-    console = Console(stderr=True)
-    return progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.DownloadColumn(),
-        progress.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
-
-
-@contextlib.contextmanager
-def progress_bar(title: str, size: int | None) -> Iterator[Progress]:
-    with _bars() as bars:
-        yield partial(bars.advance, bars.add_task(title, total=size))
-
-
 def _say(text: str) -> None:
     typer.echo(printable(text))
-
-
-@contextlib.contextmanager
-def plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (StorageError, OSError) as error:
-        typer.echo(f"leveret: {printable(str(error))}", err=True)
-        raise typer.Exit(1) from None

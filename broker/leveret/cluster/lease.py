@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from leveret.addresses import authority
 from leveret.cluster.database import UPKEEP, Database
 
 SECONDS = 3.0
@@ -29,8 +30,7 @@ class Address(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"leveret@{host}:{self.port}"
+        return f"leveret@{authority(self.host, self.port)}"
 
 
 class Lease:

@@ -61,12 +61,13 @@ class Client:
         self.alarms.held += change
 
     def may_hold_more(self) -> bool:
-        """What blocked publishers hold must not add up to an alarm that never lifts."""
+        """What waiting publishers hold must not add up to an alarm that never lifts."""
         if self.held_bytes < _ALWAYS_HELD:
             return True
         alarms = self.alarms
-        is_scarce = alarms.raised and alarms.held > alarms.allowance >> 2
-        return self.held_bytes < _MOST_HELD and not is_scarce
+        if (alarms.raised or self.claims.waiting) and alarms.held > alarms.allowance >> 2:
+            return False
+        return self.held_bytes < _MOST_HELD
 
     def block(self) -> None:
         if self.blocked:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from leveret.addresses import authority
+
 
 class Tls(NamedTuple):
     """The last three are from the client's certificate, if it showed one."""
@@ -21,8 +23,4 @@ class Endpoints(NamedTuple):
     tls: Tls | None = None
 
     def name(self) -> str:
-        return f"{_joined(self.peer_host, self.peer_port)} -> {_joined(self.host, self.port)}"
-
-
-def _joined(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        return f"{authority(self.peer_host, self.peer_port)} -> {authority(self.host, self.port)}"

@@ -1,18 +1,18 @@
 """From catalog entries to the configuration that a vhost runs with."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 from leveret.access.patterns import Allowance, Pattern
 from leveret.management.values import table_from_json
 from leveret.queues.arguments import CLASSIC
 from leveret.scheduling import Scheduler
+from leveret.storage import catalog
 from leveret.storage.catalog import Change, Key
 from leveret.vhost.policies import APPLIES_TO, Policy, VhostConfig, parse_definition
 
 # Kinds of catalog entry. The first part of each key is a vhost's name.
-VHOST = "vhost"  # journal, description, tags, default_queue_type
+VHOST = catalog.VHOST  # journal, description, tags, default_queue_type
 VHOST_LIMITS = "vhost_limits"  # max-connections, max-queues
 POLICY = "policy"  # also keyed by name: pattern, apply-to, priority, definition
 OPERATOR_POLICY = "operator_policy"
@@ -26,10 +26,8 @@ Entry = dict[str, Any]
 Entries = dict[str, dict[Key, Entry]]
 
 
-def vhost_entry(
-    description: str = "", tags: Iterable[str] = (), default_queue_type: str = CLASSIC
-) -> Entry:
-    return {"description": description, "tags": [*tags], "default_queue_type": default_queue_type}
+def vhost_entry() -> Entry:
+    return {"description": "", "tags": [], "default_queue_type": CLASSIC}
 
 
 def make_policy(

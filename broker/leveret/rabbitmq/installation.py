@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from leveret.rabbitmq.errors import BAD_SETTINGS, CommandError
+lazy from leveret.server.setting_sources import read_settings_file
+lazy from leveret.server.settings import SettingsError
 
 PREFIX = "RABBITMQ_"
-_LARGEST_FILE = 1 << 20
 
 
 class Installation:
@@ -38,15 +39,9 @@ class Installation:
 
 def read_text(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_LARGEST_FILE + 1)
-    except OSError as error:
-        raise CommandError(f"cannot read {path}: {error.strerror}", BAD_SETTINGS) from None
-    except UnicodeDecodeError:
-        raise CommandError(f"{path} is not UTF-8 text. Save it as UTF-8", BAD_SETTINGS) from None
-    if len(text) > _LARGEST_FILE:
-        raise CommandError(f"{path} is too large to be a settings file", BAD_SETTINGS)
-    return text
+        return read_settings_file(path)
+    except SettingsError as error:
+        raise CommandError(str(error), BAD_SETTINGS) from None
 
 
 def _assignments(script: Path) -> Iterator[tuple[str, str]]:

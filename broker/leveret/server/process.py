@@ -12,6 +12,7 @@ lazy import resource
 lazy import uvloop
 
 from leveret import __version__, scheduling
+from leveret.addresses import authority
 from leveret.server.broker import Broker
 from leveret.server.collector import Collector
 from leveret.server.logs import start_logging
@@ -93,5 +94,4 @@ def _make_broker(settings: Settings) -> Broker:
 def _addresses(broker: Broker) -> Iterator[str]:
     for protocol, url in _URLS.items():
         if listener := broker.listener(protocol):
-            host = f"[{listener.address}]" if ":" in listener.address else listener.address
-            yield url.format(f"{host}:{listener.port}")
+            yield url.format(authority(listener.address, listener.port))

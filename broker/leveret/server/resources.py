@@ -8,7 +8,8 @@ import psutil
 
 from leveret.connections.alarms import LEAST_ALLOWANCE, Alarms
 from leveret.server.memory import available_memory, return_freed_memory
-from leveret.server.settings import MIB, Settings
+from leveret.server.setting_types import MIB
+from leveret.server.settings import Settings
 from leveret.storage.compaction import Space
 from leveret.storage.data_folder import DataFolder
 

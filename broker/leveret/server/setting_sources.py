@@ -111,7 +111,7 @@ def _from_file(path: Path) -> Iterator[Given]:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    text = _read_text(path)
+    text = read_settings_file(path)
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -130,7 +130,7 @@ def _hint(text: str, error: Exception) -> str:
     return ""
 
 
-def _read_text(path: Path) -> str:
+def read_settings_file(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(_LARGEST_FILE + 1)

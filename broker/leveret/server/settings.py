@@ -10,6 +10,7 @@ from leveret.connections.environment import Limits
 from leveret.server.setting_types import (
     GIB,
     KIB,
+    MIB,
     TIB,
     Choice,
     Count,
@@ -27,7 +28,6 @@ from leveret.server.setting_types import (
     Switch,
     Text,
 )
-from leveret.server.setting_types import MIB as MIB
 
 _PEER_OFFSET = 20000
 _YEAR = 365 * 86400

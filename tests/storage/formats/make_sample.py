@@ -13,7 +13,7 @@ import pika
 from leveret.client.api import Api
 from leveret.client.endpoints import LocalEndpoint
 from leveret.storage.batches import FORMAT_VERSION
-from tests.storage.clients import PERSISTENT, channel_to, fill, job, leveret, segments_of, take
+from tests.support.clients import PERSISTENT, channel_to, fill, job, leveret, segments_of, take
 from tests.support.process import BrokerProcess
 
 DAY = 86_400_000
