@@ -5,6 +5,7 @@ from pika.spec import Basic, Connection, Queue
 
 from conformance.support.frames import method_frame
 from leveret.vhost.spread import QUEUES_PER_TURN
+from leveret.wire.errors import ConnectionForced
 from tests.support.rig import Rig
 
 LETTERS = [letter * 3000 for letter in "abc"]
@@ -58,3 +59,27 @@ def test_a_queue_that_is_used_again_meanwhile_stays(peer):
         peer.send(Queue.Declare(0, "source", passive=True))
 
     assert ("source" in peer.rig.vhost.queues, peer.drain("q0")) == (True, LETTERS)
+
+
+def test_so_does_an_auto_delete_queue_that_is_declared_anew(peer):
+    peer.consume(peer.queue("source", ONWARD, LETTERS, auto_delete=True), consumer_tag="worker")
+    again = Queue.Declare(0, "source", durable=True, auto_delete=True, arguments=ONWARD)
+
+    with peer.rig.stalled_disk():
+        peer.put(method_frame(Basic.Nack(3, True, False)), ENDINGS["auto-delete"][1])
+        peer.send(again)
+        peer.publish("source", "new")
+
+    assert (peer.drain("source"), peer.drain("q0")) == (["new"], LETTERS)
+
+
+def test_a_connection_that_is_abandoned_does_not_wait(peer):
+    peer.consume(peer.queue("source", ONWARD, LETTERS, exclusive=True))
+    peer.rig.advance(1000)
+
+    with peer.rig.stalled_disk():
+        peer.put(method_frame(Basic.Nack(3, True, False)), ENDINGS["exclusive"][1])
+        assert not peer.connection.has_let_go()
+        peer.rig.act(lambda: peer.connection.abandon(ConnectionForced("its vhost has moved")))
+
+        assert peer.connection.has_let_go()

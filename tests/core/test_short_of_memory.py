@@ -135,6 +135,34 @@ def test_waiting_channels_do_not_each_take_a_frame_beyond_the_limit(rig, peer):
     assert peer.connection.client.held_bytes < 2 * SIZE
 
 
+def test_nor_is_it_blamed_for_frames_that_the_broker_does_not_read(rig, peer, wait):
+    peer.call(Channel.Open(), 2)
+    begin(peer, ALLOWANCE)
+    outsider = begin(rig.connect(), left=10**6)
+    finish(begin(peer, 2 << 20, channel=2), channel=2)
+    finish(peer)
+
+    for _ in range(3 * PATIENCE_SECONDS):
+        send_body(outsider, 20_000)
+        wait(1)
+    outsider.drop()
+
+    assert (peer.heard(), peer.count("jobs")) == ([], 2)
+
+
+def test_a_client_that_leaves_while_it_waits_for_room_gives_its_deliveries_back(rig, peer):
+    begin(rig.connect(), ALLOWANCE)
+    begin(rig.connect())
+    peer.publish("jobs", "taken")
+    leaver = rig.connect()
+    leaver.get("jobs")
+    begin(leaver, 1000)
+
+    leaver.drop()
+
+    assert peer.drain("jobs") == ["taken"]
+
+
 def test_the_broker_stops_while_messages_wait_for_room(rig):
     for _ in range(4):
         begin(rig.connect())
@@ -194,7 +222,7 @@ def test_many_small_half_sent_messages_cannot_hold_an_alarm(rig, peer, wait):
 
     wait(PATIENCE_SECONDS + 1)
 
-    assert peer.heard() == ["Channel.Close"] * 4  # which leaves under half the allowance
+    assert peer.heard() == ["Channel.Close"] * 10
 
 
 def test_blocked_publishers_together_are_read_only_so_far(rig, peer):
@@ -208,6 +236,22 @@ def test_blocked_publishers_together_are_read_only_so_far(rig, peer):
     assert rig.environment.alarms.held < ALLOWANCE
     rig.set_alarms()
     assert (peer.count("jobs"), rig.environment.alarms.held) == (1000, 0)
+
+
+def test_one_is_read_again_when_the_others_have_gone(rig, peer):
+    peer.publish("jobs", "job")
+    worker, flooder = rig.connect(), rig.connect()
+    job = worker.get("jobs")
+    rig.set_alarms(disk=True)
+    flooder.fill("jobs", ["." * 1000] * 100)
+    worker.fill("jobs", ["." * 1000] * 10)
+    worker.ack(job)
+    assert rig.vhost.queues["jobs"].tally.held == 1
+
+    flooder.drop()
+    rig.act(worker.connection.tick)
+
+    assert rig.vhost.queues["jobs"].tally.held == 0
 
 
 def test_they_are_dropped_only_if_they_hold_the_alarm_and_nobody_else_does(rig, wait):

@@ -153,6 +153,7 @@ class Channel:
         self._gate.hold(kind, data[start:end])
         if method == _CLOSE or kind == _CONNECTION_ENDED:
             self._leaving = True
+            self.publisher.stop_claiming()
             self._client.scheduler.soon(self._gate.task)
 
     def _on_wake(self) -> None:

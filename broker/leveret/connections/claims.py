@@ -20,10 +20,6 @@ class Claim:
         self.wanted: i64 = 0
         self.waits: i64 = 0
 
-    def size_at_fault(self) -> i64:
-        """Nothing while it waits for other connections."""
-        return self.inside + self.outside if self.outside or not self.wanted else 0
-
     def is_granted(self, waiter: Task) -> bool:
         return not self.wanted
 
@@ -58,7 +54,7 @@ class Claims:
         if self._inside + size <= self._alarms.allowance:
             self._inside += size
             claim.inside += size
-        elif self._may_overflow(claim.connection) and self._outside + size <= self._overflow:
+        elif self.may_overflow(claim.connection) and self._outside + size <= self._overflow:
             self._outsider = claim.connection
             self._outside += size
             claim.outside += size
@@ -67,11 +63,12 @@ class Claims:
         claim.wanted = 0
         return True
 
-    def _may_overflow(self, connection: object) -> bool:
+    def may_overflow(self, connection: object) -> bool:
         return self._outsider is None or self._outsider is connection
 
     def release(self, claim: Claim) -> None:
         self.waiting.pop(claim, None)
+        claim.wanted = 0
         self._inside -= claim.inside
         self._outside -= claim.outside
         if not self._outside:

@@ -263,6 +263,8 @@ class Connection(FrameSink):
         ):
             logger.warning("Closing %s: it missed its heartbeats", self.endpoints.name())
             self._transport.abort()
+        elif self.intake.paused and not self.intake.waits_for_disk and self._wants_frames():
+            self._scheduler.later(self._read_task)  # others have let go of the frames they held
 
     def fail(self, error: Exception, method: int = 0) -> None:
         """Closes the connection, and tells the client why."""
@@ -363,10 +365,11 @@ class Connection(FrameSink):
             client.close()
             self._environment.census.close_connection(client.actor.user.name, client.vhost)
             queues, now = list(client.exclusive_queues), self._scheduler.now
-            while queues:  # each is freed as it goes, rather than all at the end
-                while not queues[-1].has_sent_dead_letters(now, task):
+            while queues and client.exclusive_queues:  # which `abandon` empties
+                if not queues[-1].has_sent_dead_letters(now, task):
                     yield UNTIL_WOKEN
-                client.vhost.remove_unused(queues.pop())
+                    continue
+                client.vhost.remove_unused(queues.pop())  # so each is freed as it goes
                 if not self._scheduler.spend(16):
                     yield NEXT_TURN
         self._state, self._ticks_left = _SAID_GOODBYE, _GOODBYE_TICKS

@@ -48,6 +48,7 @@ class Publisher:
         self._mandatory = False
         self._properties = _NO_PROPERTIES
         self._held: i64 = 0
+        self._is_leaving = False
         self._assembly = Assembly()
 
     def on_publish(self, data: bytes, start: i64, end: i64) -> None:
@@ -84,11 +85,18 @@ class Publisher:
 
     def _claim_room(self, size: i64) -> None:
         """For bytes that have just arrived. Until there is room, they count as held."""
+        if self._is_leaving:
+            return
         client = self._client
         claim = self.claim = self.claim or Claim(client, self._gate.task)
         if not client.claims.grow(claim, size):
             self._count_as_held(size)
             self._gate.wait(claim.is_granted, partial(self._count_as_held, 0))
+
+    def stop_claiming(self) -> None:
+        """For a channel whose last frames are all in memory already."""
+        self._is_leaving = True
+        self._release_claim()
 
     def _count_as_held(self, size: i64) -> None:
         self._client.note_held(size - self._held)

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Final, NamedTuple
 
 from leveret.connections.channel import Channel
+from leveret.connections.claims import Claim
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
 from leveret.connections.heartbeat import TICKS_PER_SECOND
@@ -28,6 +29,7 @@ class _Hoard(NamedTuple):
     progress: int  # bytes that its client has moved so far
     shed: Callable[[], None]
     is_claim: bool = False
+    is_idle: bool = False  # a claim whose client is being read
     is_blameless: bool = False
 
 
@@ -57,7 +59,8 @@ class Shedder:
         """The largest go first. What is too small to be the cause of an alarm is left alone."""
         excess, has_shed = sum(hoard.size for hoard in stalled) - tolerated, False
         for hoard in sorted(stalled, key=lambda hoard: -hoard.size):
-            if (self._alarms.memory and excess > 0) or (hoard.is_claim and self._claims.waiting):
+            holds_alarm = self._alarms.memory and (excess > 0 or hoard.is_idle)
+            if holds_alarm or (hoard.is_claim and self._claims.waiting):
                 excess, has_shed = excess - hoard.size, True
                 hoard.shed()
         return has_shed
@@ -65,7 +68,7 @@ class Shedder:
 
 def _hoards_of(connection: Connection) -> Iterator[_Hoard]:
     output, intake = connection.output, connection.intake
-    if connection.client is None:
+    if (client := connection.client) is None:
         return
     if unread := output.unread():
         drop = partial(_drop, connection, f"it has left {unread} bytes unread")
@@ -75,14 +78,19 @@ def _hoards_of(connection: Connection) -> Iterator[_Hoard]:
     if waiting := connection.bytes_waiting():
         drop = partial(_drop, connection, f"{waiting} bytes from it have been kept waiting")
         yield _Hoard(waiting, intake, intake.bytes_received, drop, is_blameless=True)
-    for channel in connection.channels.values():
-        if hoard := _hoard_of(channel):
-            yield hoard
+    channels = list(connection.channels.values())
+    claims = [channel.publisher.claim for channel in channels if channel.publisher.claim]
+    # One claim that waits can keep the frames of the others from being read.
+    waits_for_others = any(c.wanted for c in claims) and not client.claims.may_overflow(client)
+    for channel in channels:
+        claim = None if waits_for_others else channel.publisher.claim
+        if hoard := _hoard_of(channel, claim):
+            yield hoard._replace(is_idle=hoard.is_claim and not intake.paused)
 
 
-def _hoard_of(channel: Channel) -> _Hoard | None:
-    publisher, claim = channel.publisher, channel.publisher.claim
-    claimed = claim.size_at_fault() if claim else 0
+def _hoard_of(channel: Channel, claim: Claim | None) -> _Hoard | None:
+    publisher = channel.publisher
+    claimed = claim.inside + claim.outside if claim else 0
     size = claimed + (publisher.transaction.size if publisher.transaction else 0)
     if not size:
         return None

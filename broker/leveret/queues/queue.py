@@ -1,6 +1,5 @@
 """What every type of queue has, and what it needs from its vhost."""
 
-from functools import partial
 from typing import Any
 
 from mypy_extensions import i64
@@ -57,6 +56,7 @@ class Queue:
         self.consumers: dict[Consumer, None] = {}
         self._expiry: Task | None = None
         self._expires_at: i64 = NEVER
+        self._unused_since: i64 = NEVER
 
     def describe(self) -> str:
         return self.host.describe("queue", self.name)
@@ -94,12 +94,19 @@ class Queue:
         self.host.consumer_count -= 1
         self.touch()
         if self.spec.auto_delete:
-            self._remove_if_unused(self.scheduler.now)
+            self._unused_since = self.scheduler.now
+            self._remove_if_unused()
 
-    def _remove_if_unused(self, since: i64) -> None:
-        retry = Task(partial(self._remove_if_unused, since))
-        if not self.consumers and self.has_sent_dead_letters(since, retry):
+    def _remove_if_unused(self) -> None:
+        if self.consumers or self._unused_since == NEVER:
+            return
+        if self.has_sent_dead_letters(self._unused_since, Task(self._remove_if_unused)):
             self.host.remove_unused(self)
+
+    def declare_again(self) -> None:
+        """If it was only waiting to be auto-deleted, it now stands for a new queue."""
+        self._unused_since = NEVER
+        self.touch()
 
     def has_sent_dead_letters(self, due_by: i64, waiter: Task) -> bool:
         """A purge or deletion waits for this, or would take them along. The waiter runs later."""

@@ -63,6 +63,7 @@ class Sweep:
         return False
 
     def _has_due(self, moment: i64) -> bool:
+        moment = min(moment, self._scheduler.now)  # the clock may have been set back
         return not self.stopped and _earliest_deadline(self._backlog.pages()) <= moment
 
     def _wake_waiting(self) -> None:

@@ -124,7 +124,7 @@ class VirtualHost(Namespace):
             if queue.owner is not owner:
                 raise _locked(queue)
             checks.check_same_queue(spec, queue.spec, described)
-            queue.touch()
+            queue.declare_again()
             return queue
         checks.check_new_name("queue", given)
         if not given and queue_type != CLASSIC:
