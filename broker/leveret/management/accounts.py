@@ -133,9 +133,9 @@ async def delete_topic_permissions(
 
     def plan() -> list[Change]:
         found = catalog.removals(node, [TOPIC_PERMISSION], lambda k: k[: len(prefix)] == prefix)
-        if not found:
+        if not (changes := list(found)):
             raise NotFound(f"user '{user}' has no such topic permission in vhost '{vhost}'")
-        return found
+        return changes
 
     await node.change(plan)
 

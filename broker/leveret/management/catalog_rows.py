@@ -43,8 +43,10 @@ async def remove(node: Node, kind: str, *key: str) -> None:
     await node.change(plan)
 
 
-def removals(node: Node, kinds: Iterable[str], doomed: Callable[[Key], bool]) -> list[Change]:
-    return [Change(kind, key, None) for kind in kinds for key in node.entries[kind] if doomed(key)]
+def removals(node: Node, kinds: Iterable[str], doomed: Callable[[Key], bool]) -> Iterator[Change]:
+    for kind in kinds:
+        for key in filter(doomed, list(node.entries[kind])):
+            yield Change(kind, key, None)
 
 
 def checked_limits(limits: object, known: tuple[str, ...]) -> Entry:
