@@ -224,7 +224,7 @@ def test_no_password_reaches_the_log_or_the_disk(api, vhost, shared_broker):
         api.as_user(name, f"{secret}-wrong").send("GET", "whoami"),
         api.as_user(f"{secret}-as-a-name", "").send("GET", "whoami"),
         api.send("PUT", f"users/{name}", f'{{"password": "{secret}-cut'.encode()),
-        api.send("GET", "whoami", headers={"Authorization": f"Basic {secret}" + "x" * 10_000}),
+        api.send("GET", "whoami", headers={"Authorization": f"Basic {secret}\x01"}),
     ]
     assert [request.getresponse().status for request in mistakes] == [401, 401, 400, 400]
 

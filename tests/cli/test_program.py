@@ -58,7 +58,7 @@ def test_serve_loads_no_other_command():
 def test_an_everyday_command_loads_none_of_the_broker(server):
     loaded = modules_loaded_by("list", "--data-dir", server.data_dir)
     assert "leveret.client.api" in loaded
-    assert not loaded & {"rich", "aiohttp", "asyncio", "msgspec", "leveret.server.settings"}
+    assert not loaded & {"rich", "httptools", "asyncio", "msgspec", "leveret.server.settings"}
 
 
 def complete(cli, line):

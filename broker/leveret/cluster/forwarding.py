@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 
 from librt.strings import BytesWriter
@@ -32,7 +32,7 @@ class Forwarding:
         links: Links,
         neighbours: Neighbours,
         adopt: Adopt,
-        make_http_protocol: Callable[[], asyncio.Protocol],
+        make_http_protocol: Callable[[], Awaitable[asyncio.BaseProtocol]],
     ) -> None:
         self._node = node
         self._links = links
@@ -108,16 +108,17 @@ class Forwarding:
                 await node.catch_up()
         if not isinstance(greeting, Amqp | Http):
             return True
+        web = await self._make_http_protocol() if isinstance(greeting, Http) else None
         if link.transport.is_closing() or greeting.sender not in membership.survey.members:
             return False
         if (vhost := greeting.vhost) is not None and not node.ownership.serves(vhost):
             takes_failed = isinstance(greeting, Http) and greeting.or_failed
             if not (takes_failed and node.ownership.has_failed(vhost)):
                 return False
-        if isinstance(greeting, Http):
-            link.hand_to(self._make_http_protocol())
-        else:
+        if isinstance(greeting, Amqp):
             self._receive(link, greeting)
+        elif web is not None:
+            link.hand_to(web)
         return True
 
     def _receive(self, link: Link, greeting: Amqp) -> None:

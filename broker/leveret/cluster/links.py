@@ -92,7 +92,7 @@ class Link(asyncio.Protocol):
         del self._received[:size]
         return data
 
-    def hand_to(self, protocol: asyncio.Protocol) -> None:
+    def hand_to(self, protocol: asyncio.BaseProtocol) -> None:
         self.transport.set_protocol(protocol)
         protocol.connection_made(self.transport)
 

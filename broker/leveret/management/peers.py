@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from leveret.storage.catalog import Key
 
-OPERATOR_HEADER = "X-Leveret-Operator"  # believed only on a link between nodes
+OPERATOR_HEADER = "x-leveret-operator"  # believed only on a link between nodes
 
 
 class Elsewhere(Exception):

@@ -24,6 +24,7 @@ class Service(NamedTuple):
     make_protocol: Callable[[], asyncio.BaseProtocol]
     tls: SSLContext | None = None
     prepare: Callable[[], Awaitable[object]] | None = None  # awaited before each `make_protocol`
+    may_use_reserve: bool = False  # of descriptors
 
 
 class Acceptor:
@@ -45,6 +46,7 @@ class Acceptor:
             self._loop.add_reader(listener.fileno(), self._accept, listener)
 
     def _accept(self, listener: socket.socket) -> None:
+        service = self._services[listener]
         for _ in range(_ACCEPTS_PER_ROUND):
             try:
                 client = listener.accept()[0]
@@ -55,8 +57,8 @@ class Acceptor:
                 self._loop.remove_reader(listener.fileno())
                 self._loop.call_later(_PAUSE_SECONDS, self._listen, listener)
                 return
-            if self._descriptors.can_spare(client.fileno()):
-                welcome = self._welcome(client, self._services[listener])
+            if service.may_use_reserve or self._descriptors.can_spare(client.fileno()):
+                welcome = self._welcome(client, service)
                 task = asyncio.Task(welcome, loop=self._loop, eager_start=True)
                 self._arriving.add(task)
                 task.add_done_callback(self._arriving.discard)

@@ -101,10 +101,12 @@ class Broker:
         self.sockets = cleanup.enter_context(open_ports(self.settings))
         await self._open_node()
         cleanup.push_async_callback(self._stop_node)
-        gateway = HttpGateway(self.node)
+        gateway = HttpGateway(self.node, self._after_read)
         cleanup.push_async_callback(gateway.close)
+        if admin := cleanup.enter_context(admin_listener(self.node.folder.path)):
+            self._acceptor.serve(admin, gateway.service("owner"))
         cleanup.push_async_callback(self._acceptor.close)
-        await self._serve_http(gateway)  # before recovery, so that probes can follow it
+        self._serve_http(gateway)  # before recovery, so that probes can follow it
         await self.node.start()
         await first_start.prepare(self.node, self.settings)
         for routine in (self._keep_ticking, self.node.sampler.run):
@@ -129,15 +131,11 @@ class Broker:
     async def _make_node(self, folder: DataFolder) -> Node:
         return Node(self.environment, folder, self._workers, self.resources)
 
-    async def _serve_http(self, gateway: HttpGateway) -> None:
-        self._serve("http", gateway.public_service("api"))
-        self._serve("http/prometheus", gateway.public_service("metrics"))
+    def _serve_http(self, gateway: HttpGateway) -> None:
+        self._serve("http", gateway.service("api"))
+        self._serve("http/prometheus", gateway.service("metrics"))
         if self.certificates is not None:
-            self._serve("https", gateway.public_service("api", self.certificates.for_http))
-        if admin := self._cleanup.enter_context(admin_listener(self.node.folder.path)):
-            owner = partial(gateway.make_protocol, "owner")
-            server = await asyncio.get_running_loop().create_unix_server(owner, sock=admin)
-            self._cleanup.callback(server.close)
+            self._serve("https", gateway.service("api", self.certificates.for_http))
 
     def _serve_amqp(self) -> None:
         self._serve("amqp", Service(partial(self._make_amqp_protocol, None)))

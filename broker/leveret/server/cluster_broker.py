@@ -5,7 +5,6 @@ import ipaddress
 import socket
 import time
 from collections.abc import Callable
-from functools import partial
 
 from leveret.cluster.database import Database, set_up
 from leveret.cluster.forwarding import Forwarding
@@ -72,12 +71,11 @@ class ClusterBroker(Broker):
             host = socket.gethostname() if seen is None or seen.is_loopback else str(seen)
         return Address(host, port, self.certificates is not None)
 
-    async def _serve_http(self, gateway: HttpGateway) -> None:
-        await super()._serve_http(gateway)
+    def _serve_http(self, gateway: HttpGateway) -> None:
+        super()._serve_http(gateway)
         assert self._member is not None
-        peer_door = partial(gateway.make_protocol, "peer")
         self._forwarding = Forwarding(
-            self._member, self._links, self._neighbours, self._adopt, peer_door
+            self._member, self._links, self._neighbours, self._adopt, gateway.make_peer_protocol
         )
         tls = self.certificates.for_http if self.certificates else None
         self._serve("clustering", Service(self._forwarding.make_link, tls))

@@ -59,6 +59,7 @@ def admin_listener(folder: Path) -> Iterator[socket.socket | None]:
                 listener.bind(address)
             if path.stat().st_mode & 0o077:
                 path.chmod(0o600)
+            listener.listen(_BACKLOG)
         except OSError as error:
             logger.warning("The leveret command will need --url: cannot make %s: %s", path, error)
             yield None

@@ -5,12 +5,12 @@ import secrets
 import time
 from dataclasses import dataclass, field
 
-from aiohttp import web
-
 from leveret.access.passwords import PasswordHash
 from leveret.management.http.logins import source_of
 from leveret.management.node import Node
 from leveret.management.operator import MANAGEMENT, Operator
+from leveret.web.requests import Request
+from leveret.web.responses import Response
 
 _IDLE_SECONDS = 8 * 3600
 _MOST_PER_USER = 100
@@ -37,14 +37,15 @@ class Sessions:
         self._access = node.access
         self._by_token: dict[str, Session] = {}
 
-    def begin(self, operator: Operator, request: web.Request, response: web.Response) -> None:
+    def begin(self, operator: Operator, request: Request, response: Response) -> None:
         self._by_token.pop(_token_of(request), None)
         self._make_room(operator)
         token = secrets.token_urlsafe()
         self._by_token[token] = Session(operator, self._access.password_of(operator.user.name))
-        by_https = request.secure or request.headers.get("X-Forwarded-Proto") == "https"
+        by_https = request.is_secure or request.headers.get("x-forwarded-proto") == "https"
         # Lax, so that a link from a chat opens. Nothing is changed by a GET.
-        response.set_cookie(_cookie(request), token, httponly=True, samesite="Lax", secure=by_https)
+        attributes = "HttpOnly; Path=/; SameSite=Lax" + ("; Secure" if by_https else "")
+        response.headers["Set-Cookie"] = f"{_cookie(request)}={token}; {attributes}"
 
     def _make_room(self, operator: Operator) -> None:
         live = {token: each for token, each in self._by_token.items() if not each.has_ended()}
@@ -53,7 +54,7 @@ class Sessions:
             del live[min(own, key=lambda token: live[token].last_used)]
         self._by_token = live
 
-    def find(self, request: web.Request) -> Session | None:
+    def find(self, request: Request) -> Session | None:
         token = _token_of(request)
         session = self._by_token.get(token)
         if session is None or session.has_ended():
@@ -64,15 +65,15 @@ class Sessions:
         session.last_used = time.monotonic()
         return session
 
-    def end(self, request: web.Request, response: web.Response) -> None:
+    def end(self, request: Request, response: Response) -> None:
         self._by_token.pop(_token_of(request), None)
-        response.del_cookie(_cookie(request))
+        response.headers["Set-Cookie"] = f"{_cookie(request)}=; Max-Age=0; Path=/"
 
 
-def _token_of(request: web.Request) -> str:
-    return request.cookies.get(_cookie(request), "")
+def _token_of(request: Request) -> str:
+    return request.cookie(_cookie(request))
 
 
-def _cookie(request: web.Request) -> str:
+def _cookie(request: Request) -> str:
     """Browsers share cookies between ports, so two brokers on a host need different names."""
     return "leveret-" + hashlib.sha256(request.host.encode(errors="replace")).hexdigest()[:8]

@@ -4,13 +4,12 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from aiohttp import web
-
 from leveret.management.console.fields import Fields
 from leveret.management.console.links import link
 from leveret.management.http.calls import Call
 from leveret.management.operator import Operator
 from leveret.management.tenancy import vhost_names
+from leveret.web.responses import Response
 from leveret.wire.errors import PreconditionFailed
 
 
@@ -62,7 +61,7 @@ class Done(NamedTuple):
 
 
 Context = dict[str, Any]
-Page = Callable[[Visit], Awaitable[Context | web.Response]]
+Page = Callable[[Visit], Awaitable[Context | Response]]
 Perform = Callable[[Visit], Awaitable[Done]]
 
 

@@ -28,7 +28,7 @@ async def close_connections(call: Call) -> None:
             call.operator.require(ADMINISTRATOR)
         chosen = clients.connections(call.operator, user=call["user"])
         await from_others(call.operator, "connections", "username", call["user"], method="DELETE")
-    await clients.close_connections(call.operator, chosen, call.request.headers.get("X-Reason", ""))
+    await clients.close_connections(call.operator, chosen, call.request.headers.get("x-reason", ""))
 
 
 @route("GET", "/channels", "/vhosts/{vhost}/channels")

@@ -3,15 +3,15 @@
 import contextlib
 
 import msgspec
-from aiohttp import web
 
 from leveret.management import browsing, messages
 from leveret.management.browsing import BrowseForm, Choice, MoveForm
+from leveret.management.http.answers import AS_JSON, json_array
 from leveret.management.http.calls import Call, Routes
-from leveret.management.http.long_answers import json_array, long_response
 from leveret.management.http.topology_routes import EXCHANGE, QUEUE, named
 from leveret.management.messages import GetForm, PublishForm, RouteForm
 from leveret.management.tailing import Tail
+from leveret.web.responses import Response
 from leveret.wire.errors import AmqpError
 
 route = Routes()
@@ -28,9 +28,8 @@ async def publish(call: Call) -> object:
 
 @route("POST", QUEUE + "/get")
 async def get(call: Call) -> object:
-    return long_response(
-        await json_array(await messages.get(*named(call), await call.form(GetForm)))
-    )
+    rows = await messages.get(*named(call), await call.form(GetForm))
+    return Response(await json_array(rows), AS_JSON)
 
 
 @route("POST", EXCHANGE + "/explain")
@@ -73,14 +72,14 @@ async def redrive(call: Call) -> object:
 async def tail(call: Call) -> object:
     """A JSON object a line, with an empty line when it has begun and in each quiet second."""
     source = Tail(*named(call), call.query(BrowseForm))
-    response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+    response, reply = Response(headers={"Content-Type": "application/x-ndjson"}), call.request.reply
     encode = msgspec.json.Encoder().encode_lines
     async with contextlib.aclosing(source.batches()) as batches:
         try:
             async for rows in batches:
-                await response.prepare(call.request)
-                await response.write(encode(rows) or b"\n")
+                await reply.begin(response)
+                await reply.write(encode(rows) or b"\n")
         except AmqpError as error:
-            await response.prepare(call.request)
-            await response.write(encode([{"error": str(error)}]))
+            await reply.begin(response)
+            await reply.write(encode([{"error": str(error)}]))
     return response

@@ -1,9 +1,11 @@
 """The broker as a whole: overview, node, health, global parameters and definitions."""
 
 import asyncio
+from io import BytesIO
+from itertools import chain
 
-from aiohttp import BodyPartReader, web
 from msgspec import Struct
+lazy import multipart
 
 from leveret.connections.handshake import RABBITMQ_VERSION
 from leveret.management import health, parameters
@@ -11,14 +13,17 @@ from leveret.management.backup import backup_of
 from leveret.management.definitions import document, exporting
 from leveret.management.definitions.importing import import_document
 from leveret.management.forms import ValueForm, checking
-from leveret.management.http.calls import Call, Routes, json_response
-from leveret.management.http.long_answers import json_object, long_response
+from leveret.management.http.answers import AS_JSON, json_object, json_response
+from leveret.management.http.calls import Call, Routes
 from leveret.management.operator import ADMINISTRATOR
+from leveret.management.pacing import in_slices
 from leveret.management.views.totals import nodes, overview
+from leveret.web.responses import Response
 from leveret.wire.errors import NotFound, PreconditionFailed
 
 route = Routes()
 
+_PIECE = 1 << 16
 _CHECKS = "/health/checks/"
 _SECONDS_FOR_A_PIECE = 120  # of a backup: a stalled download must not hold up compaction for ever
 
@@ -40,11 +45,11 @@ async def show_version(call: Call) -> object:
 @route("GET", "/backup")
 async def download_backup(call: Call) -> object:
     call.operator.require(ADMINISTRATOR)
-    response = web.StreamResponse(headers={"Content-Type": "application/x-tar"})
+    response, reply = Response(headers={"Content-Type": "application/x-tar"}), call.request.reply
     async with backup_of(call.node) as pieces:
-        await response.prepare(call.request)
+        await reply.begin(response)
         async for piece in pieces:
-            await asyncio.wait_for(response.write(piece), _SECONDS_FOR_A_PIECE)
+            await asyncio.wait_for(reply.write(piece), _SECONDS_FOR_A_PIECE)
     return response
 
 
@@ -103,30 +108,41 @@ async def export_definitions(call: Call) -> object:
     return await exported(call)
 
 
-async def exported(call: Call) -> web.Response:
+async def exported(call: Call) -> Response:
     sections = await exporting.export(call.operator, call.get("vhost"))
     arrays = {name: iter(rows) for name, rows in sections.items()}
-    return long_response(await json_object({**exporting.HEADING, **arrays}))
+    return Response(await json_object({**exporting.HEADING, **arrays}), AS_JSON)
 
 
 @route("POST", "/definitions", "/definitions/{vhost}")
 async def import_definitions(call: Call) -> object:
     call.operator.require(ADMINISTRATOR)
-    is_upload = call.request.content_type == "multipart/form-data"
-    data = await _uploaded_file(call.request) if is_upload else await call.body(document.LARGEST)
+    data = await call.body(document.LARGEST)
+    kind, options = multipart.parse_options_header(call.request.headers.get("content-type", ""))
+    if kind == "multipart/form-data":
+        data = await _uploaded_file(data, options.get("boundary", ""))
     warnings = await import_document(call.operator, await document.parse(data), call.get("vhost"))
     return {"warnings": warnings} if warnings else None
 
 
-async def _uploaded_file(request: web.Request) -> bytes:
+async def _uploaded_file(form: bytes, boundary: str) -> bytes:
+    file, is_in_file = BytesIO(), False
     with checking("the upload is malformed"):
-        async for part in await request.clone(client_max_size=document.LARGEST).multipart():
-            if isinstance(part, BodyPartReader) and part.name == "file":
-                return bytes(await part.read())
+        parser = multipart.PushMultipartParser(boundary)
+        pieces = (form[at : at + _PIECE] for at in range(0, len(form), _PIECE))
+        async for events in in_slices(chain.from_iterable(map(parser.parse, pieces))):
+            for event in events:
+                if isinstance(event, multipart.MultipartSegment):
+                    is_in_file = event.name == "file"
+                elif is_in_file and event is None:
+                    return file.getvalue()
+                elif is_in_file and event:
+                    file.write(event)
+        parser.close()
     raise PreconditionFailed("the upload has no field named 'file'")
 
 
-def verdict(problem: str | None) -> web.Response:
+def verdict(problem: str | None) -> Response:
     if problem is None:
         return json_response({"status": "ok"})
     return json_response({"status": "failed", "reason": problem}, 503)

@@ -2,56 +2,57 @@
 
 from collections.abc import Sequence
 
-from aiohttp import web
-
 from leveret.management import health, metrics
-from leveret.management.http.logins import NODE, operator_of
-from leveret.management.http.long_answers import long_response
+from leveret.management.http.arrivals import Arrival, Endpoint
+from leveret.management.http.logins import operator_of
 from leveret.management.http.node_routes import verdict
 from leveret.vhost.vhost import VirtualHost
+from leveret.web.errors import HttpError
+from leveret.web.responses import Response
 
-routes = web.RouteTableDef()
-
-_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_AS_METRICS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
 
 
-@routes.get("/healthz")
-async def liveness(request: web.Request) -> web.Response:
+async def liveness(arrival: Arrival) -> Response:
     return verdict(None)
 
 
-@routes.get("/readyz")
-async def readiness(request: web.Request) -> web.Response:
-    return verdict(health.readiness(request.app[NODE]))
+async def readiness(arrival: Arrival) -> Response:
+    return verdict(health.readiness(arrival.node))
 
 
-@routes.get("/metrics")
-async def total_metrics(request: web.Request) -> web.Response:
-    return long_response([await metrics.totals(request.app[NODE])], _METRICS_TYPE)
+async def total_metrics(arrival: Arrival) -> Response:
+    return Response([await metrics.totals(arrival.node)], _AS_METRICS)
 
 
-@routes.get("/metrics/per-object")
-async def per_object_metrics(request: web.Request) -> web.Response:
-    parts = await metrics.per_object(request.app[NODE], await _vhosts(request))
-    return long_response(parts, _METRICS_TYPE)
+async def per_object_metrics(arrival: Arrival) -> Response:
+    return Response(await metrics.per_object(arrival.node, await _vhosts(arrival)), _AS_METRICS)
 
 
-@routes.get("/metrics/detailed")
-async def detailed_metrics(request: web.Request) -> web.Response:
-    families = request.query.getall("family", [])
-    parts = await metrics.detailed(request.app[NODE], await _vhosts(request), families)
-    return long_response(parts, _METRICS_TYPE)
+async def detailed_metrics(arrival: Arrival) -> Response:
+    vhosts, families = await _vhosts(arrival), arrival.request.query_values("family")
+    return Response(await metrics.detailed(arrival.node, vhosts, families), _AS_METRICS)
 
 
-@routes.get("/cli/rabbitmqadmin")
-async def rabbitmqadmin(request: web.Request) -> web.Response:
-    raise web.HTTPNotFound(
-        text="rabbitmqadmin works with Leveret, but is RabbitMQ's to distribute. "
-        "Take it from a RabbitMQ package, or use the leveret command"
+async def rabbitmqadmin(arrival: Arrival) -> Response:
+    raise HttpError(
+        404,
+        "rabbitmqadmin works with Leveret, but is RabbitMQ's to distribute. "
+        "Take it from a RabbitMQ package, or use the leveret command",
     )
 
 
-async def _vhosts(request: web.Request) -> Sequence[VirtualHost]:
-    wanted = request.query.getall("vhost", None)
-    visible = (await operator_of(request)).monitored_vhosts()
-    return [vhost for vhost in visible if wanted is None or vhost.name in wanted]
+async def _vhosts(arrival: Arrival) -> Sequence[VirtualHost]:
+    visible = (await operator_of(arrival)).monitored_vhosts()
+    wanted = set(arrival.request.query_values("vhost"))
+    return [vhost for vhost in visible if not wanted or vhost.name in wanted]
+
+
+ENDPOINTS: dict[str, Endpoint] = {
+    "/healthz": liveness,
+    "/readyz": readiness,
+    "/metrics": total_metrics,
+    "/metrics/per-object": per_object_metrics,
+    "/metrics/detailed": detailed_metrics,
+    "/cli/rabbitmqadmin": rabbitmqadmin,
+}

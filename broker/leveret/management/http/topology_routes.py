@@ -2,7 +2,6 @@
 
 from urllib.parse import quote
 
-from aiohttp import web
 from msgspec import Struct
 
 from leveret.management import listings, topology
@@ -11,6 +10,7 @@ from leveret.management.http.calls import Call, Routes
 from leveret.management.operator import Operator
 from leveret.management.topology import Ends
 from leveret.management.views.topology import binding_view, exchange_view, queue_details
+from leveret.web.responses import Response
 
 route = Routes()
 
@@ -68,7 +68,7 @@ async def change_arguments(call: Call) -> None:
 @route("DELETE", QUEUE + "/contents")
 async def purge_queue(call: Call) -> object:
     count = await topology.purge_queue(*named(call))
-    return web.Response(status=204, headers={"X-Message-Count": str(count)})
+    return Response(status=204, headers={"X-Message-Count": str(count)})
 
 
 @route("GET", QUEUE + "/bindings")
@@ -131,7 +131,7 @@ async def bind(call: Call) -> object:
     binding = await topology.bind(*_between(call), await call.form(BindingForm))
     parts = (binding.destination_name, topology.properties_key(binding))
     location = "/".join(quote(part, safe="") for part in parts)
-    return web.Response(status=201, headers={"Location": location})
+    return Response(status=201, headers={"Location": location})
 
 
 @route("GET", *_BINDING)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from aiohttp import web
-
 from leveret.management import browsing, topology
 from leveret.management.browsing import BrowseForm, Choice, MoveForm
 from leveret.management.catalog_rows import Row
@@ -12,6 +10,7 @@ from leveret.management.console.visits import Context, Done, Section, Visit
 from leveret.management.console.wording import counted
 from leveret.management.forms import from_fields
 from leveret.management.views.topology import exchange_view, queue_view
+from leveret.web.responses import Response
 
 section = Section()
 
@@ -60,10 +59,10 @@ def _deaths(message: dict[str, Any]) -> list[Row]:
 
 
 @section.page("body")
-async def download_body(visit: Visit) -> web.Response:
+async def download_body(visit: Visit) -> Response:
     body = await browsing.body_of(*visit.named, visit["id"], bool(visit.get("delayed")))
     headers = {"Content-Disposition": 'attachment; filename="message.bin"'}
-    return web.Response(body=body, content_type="application/octet-stream", headers=headers)
+    return Response([body], headers | {"Content-Type": "application/octet-stream"})
 
 
 def _choice(visit: Visit, fields: Fields) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Vhosts, policies and definitions."""
 
-from aiohttp import web
-
 from leveret.management import accounts, listings, policies, tenancy
 from leveret.management.console.fields import FieldError, Fields
 from leveret.management.console.links import link
@@ -16,6 +14,7 @@ from leveret.management.operator import ADMINISTRATOR
 from leveret.management.vhost_config import OPERATOR_POLICY, POLICY
 from leveret.management.views.totals import vhost_details
 from leveret.vhost.policies import APPLIES_TO
+from leveret.web.responses import Response
 
 section = Section()
 
@@ -128,7 +127,7 @@ async def show_definitions(visit: Visit) -> Context:
 
 
 @section.page("definitions.json")
-async def export_definitions(visit: Visit) -> web.Response:
+async def export_definitions(visit: Visit) -> Response:
     response = await exported(visit)
     response.headers["Content-Disposition"] = 'attachment; filename="definitions.json"'
     return response

@@ -1,17 +1,15 @@
-"""Answers that may run to hundreds of megabytes. They are made and sent in parts, never joined."""
+"""Answers in JSON. Some run to hundreds of megabytes, so they are made in parts, never joined."""
 
-import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
-from aiohttp import web
 
 from leveret.management.catalog_rows import Row
 from leveret.management.pacing import in_slices
+from leveret.web.responses import Response
 
-_JSON = "application/json"
-_WORTH_JOINING = 1 << 20
+AS_JSON = {"Content-Type": "application/json"}
 
 
 async def json_array(rows: Iterable[Row]) -> list[bytes]:
@@ -32,16 +30,5 @@ async def json_object(fields: Mapping[str, Any]) -> list[bytes]:
     return [*parts, b"}"]
 
 
-def long_response(parts: list[bytes], content_type: str = _JSON) -> web.Response:
-    """Its length is stated, so that a node which relays it can tell if it was cut short."""
-    size = sum(map(len, parts))
-    if size < _WORTH_JOINING:
-        return web.Response(body=b"".join(parts), headers={"Content-Type": content_type})
-    headers = {"Content-Type": content_type, "Content-Length": str(size)}
-    return web.Response(body=_one_by_one(parts[::-1]), headers=headers)
-
-
-async def _one_by_one(last_first: list[bytes]) -> AsyncIterator[bytes]:
-    while last_first:
-        yield last_first.pop()
-        await asyncio.sleep(0)
+def json_response(value: object, status: int = 200) -> Response:
+    return Response([msgspec.json.encode(value)], AS_JSON, status)

@@ -1,0 +1,26 @@
+"""A request at one of the broker's doors."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from leveret.management.node import Node
+from leveret.management.operator import Operator
+from leveret.web.requests import Request
+from leveret.web.responses import Response
+
+# The HTTP port, the Unix socket, the metrics port, and a link from another node.
+Door = Literal["api", "owner", "metrics", "peer"]
+
+
+@dataclass(slots=True)
+class Arrival:
+    request: Request
+    node: Node
+    door: Door
+    path_parts: dict[str, str]
+    operator: Operator | None = None  # once it is known
+    relayed_headers: dict[str, str] = field(default_factory=dict)
+
+
+Endpoint = Callable[[Arrival], Awaitable[Response]]

@@ -1,0 +1,109 @@
+"""Responses, and how they are written."""
+
+import asyncio
+import time
+from email.utils import formatdate
+from functools import lru_cache
+from http import HTTPStatus
+
+from leveret.web.line import Line
+
+_PIECE = 256 * 1024
+_SECONDS_FOR_A_PIECE = 120
+_WITHOUT_BODY = (204, 304)
+_USUAL_HEADERS = {
+    "Server": "Leveret",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Response:
+    """The body is in parts, since it may run to hundreds of megabytes. Sending uses them up."""
+
+    __slots__ = ("headers", "parts", "status")
+
+    def __init__(
+        self,
+        parts: list[bytes] | None = None,
+        headers: dict[str, str] | None = None,
+        status: int = 200,
+    ) -> None:
+        self.parts = parts or []
+        self.headers = dict(headers or ())
+        self.status = status
+
+
+class Reply:
+    """Writes one response: a whole one, or one that is begun and then written piece by piece."""
+
+    __slots__ = (
+        "_has_body",
+        "_is_chunked",
+        "_is_modern",
+        "_line",
+        "begun",
+        "keeps_alive",
+    )
+
+    def __init__(self, line: Line, is_modern: bool = False, has_body: bool = True) -> None:
+        self._line = line
+        self._is_modern = is_modern
+        self._has_body = has_body
+        self._is_chunked = False
+        self.begun: Response | None = None
+        self.keeps_alive = False
+
+    async def send(self, response: Response) -> None:
+        parts, size = response.parts, sum(map(len, response.parts))
+        if response.status not in _WITHOUT_BODY:
+            response.headers["Content-Length"] = str(size)
+        if size <= _PIECE:
+            body = parts if self._has_body else ()
+            await self._line.write(b"".join([self._head_of(response), *body]))
+            return
+        await self.begin(response)
+        parts.reverse()
+        while parts:
+            part = memoryview(parts.pop())
+            for at in range(0, len(part), _PIECE):
+                self._line.give(_SECONDS_FOR_A_PIECE)
+                await self.write(part[at : at + _PIECE])
+                await asyncio.sleep(0)
+
+    async def begin(self, response: Response) -> None:
+        """Sends its head, unless that has been done. The handler must go on to return it."""
+        if self.begun is None:
+            self.begun = response
+            self._has_body = self._has_body and response.status not in _WITHOUT_BODY
+            self._is_chunked = (
+                self._has_body and self._is_modern and "Content-Length" not in response.headers
+            )
+            if self._is_chunked:
+                response.headers["Transfer-Encoding"] = "chunked"
+            await self._line.write(self._head_of(response))
+
+    async def write(self, piece: bytes | memoryview) -> None:
+        if piece and self._has_body:
+            if self._is_chunked:
+                piece = b"".join((b"%x\r\n" % len(piece), piece, b"\r\n"))
+            await self._line.write(piece)
+
+    async def end(self) -> None:
+        if self._is_chunked:
+            await self._line.write(b"0\r\n\r\n")
+
+    def _head_of(self, response: Response) -> bytes:
+        headers = _USUAL_HEADERS | response.headers
+        if not (self.keeps_alive and self._is_modern):
+            headers["Connection"] = "keep-alive" if self.keeps_alive else "close"
+        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        if not fields.count("\r") == fields.count("\n") == len(headers):
+            raise ValueError("a response's header has a line break in it")
+        return f"{_opening(response.status, int(time.time()))}{fields}\r\n".encode()
+
+
+@lru_cache(maxsize=8)
+def _opening(status: int, second: int) -> str:
+    date = formatdate(second, usegmt=True)
+    return f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nDate: {date}\r\n"

@@ -1,0 +1,49 @@
+"""Finds the handler of a method and a path."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from leveret.web.errors import HttpError
+
+
+class _Route[H](NamedTuple):
+    pattern: list[str]
+    handlers: dict[str, H]  # by method
+
+
+class Router[H]:
+    """In a path such as /api/queues/{vhost}, any part but the first two may be a name in braces.
+
+    That stands for a part which is not empty, where no other path has that very part.
+    """
+
+    def __init__(self) -> None:
+        self._routes: defaultdict[tuple[object, ...], list[_Route[H]]] = defaultdict(list)
+
+    def add(self, path: str, handler: H, *methods: str) -> None:
+        pattern = path.split("/")[1:]
+        similar = self._routes[len(pattern), *pattern[:2]]
+        similar.append(_Route(pattern, dict.fromkeys(methods, handler)))
+        similar.sort(key=lambda route: [part.startswith("{") for part in route.pattern])
+
+    def find(self, method: str, parts: list[str]) -> tuple[H, dict[str, str]]:
+        """The handler, and what the names stand for."""
+        allowed: set[str] = set()
+        for pattern, handlers in self._routes.get((len(parts), *parts[:2]), ()):
+            if (named := _match(pattern, parts)) is not None:
+                if method in handlers:
+                    return handlers[method], named
+                allowed.update(handlers)
+        if allowed:
+            raise HttpError(405, "Method Not Allowed", {"Allow": ",".join(sorted(allowed))})
+        raise HttpError(404, "Not Found")
+
+
+def _match(pattern: list[str], parts: list[str]) -> dict[str, str] | None:
+    named = {}
+    for wanted, part in zip(pattern, parts, strict=True):
+        if wanted.startswith("{") and part:
+            named[wanted[1:-1]] = part
+        elif wanted != part:
+            return None
+    return named

@@ -1,0 +1,150 @@
+"""Serves each connection's requests, one at a time. An idle connection has no task."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+import httptools
+
+from leveret.web.errors import HttpError
+from leveret.web.heads import END_OF_HEAD, feed
+from leveret.web.line import LARGEST_READ, LOOKAHEAD, Line
+from leveret.web.requests import Request
+from leveret.web.responses import Reply, Response
+
+logger = logging.getLogger(__name__)
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+_USUAL_HEAD = 4096
+_LARGEST_HEAD = 32 * 1024
+_BYTES_PER_HEADER = 128  # of memory, once it is parsed
+_MOST_BULKY_HEADS = 256
+_IDLE_SECONDS = 75
+_GOODBYE_SECONDS = 0.1
+
+
+class WebServer:
+    """`patience` is the seconds that a client has for the head of a request."""
+
+    def __init__(
+        self,
+        patience: float,
+        explain: Callable[[HttpError], Response],
+        after_read: Callable[[], None],
+    ) -> None:
+        self.patience = patience
+        self.explain = explain
+        self.after_read = after_read
+        self.scratch = memoryview(bytearray(LARGEST_READ))
+        self.connections: set[Connection] = set()
+        self.with_bulky_heads: set[Connection] = set()
+
+    async def close(self) -> None:
+        if tasks := [each.task for each in self.connections if each.task is not None]:
+            await asyncio.wait(tasks, timeout=_GOODBYE_SECONDS)
+        for connection in list(self.connections):
+            connection.transport.abort()
+        await asyncio.gather(*tasks, asyncio.sleep(0), return_exceptions=True)
+
+
+class Connection(Line):
+    """If the client leaves, its handler is cancelled."""
+
+    __slots__ = ("_handler", "_server", "task")
+
+    def __init__(self, server: WebServer, handler: Handler) -> None:
+        super().__init__(server.scratch)
+        self._server = server
+        self._handler = handler
+        self.task: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._server.connections.add(self)
+        self.give(self._server.patience)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._server.connections.discard(self)
+        self._server.with_bulky_heads.discard(self)
+        if self.task is not None:
+            self.task.cancel()
+            self.task = None
+
+    def buffer_updated(self, nbytes: int) -> None:
+        super().buffer_updated(nbytes)
+        if self.task is None:
+            task = asyncio.Task(self._serve(), loop=asyncio.get_running_loop(), eager_start=True)
+            self.task = None if task.done() else task
+            self._server.after_read()
+
+    async def _serve(self) -> None:
+        try:
+            while await self._serve_one():
+                self._server.with_bulky_heads.discard(self)
+                if not self.unread:
+                    self.task = None
+                    return
+                await asyncio.sleep(0)
+            await self._take_leave()
+        except Exception:
+            logger.exception("Internal error on an HTTP connection")
+            self.transport.abort()
+
+    async def _serve_one(self) -> bool:
+        """Whether another request may follow."""
+        try:
+            request = await self._read_request()
+        except HttpError as error:
+            await Reply(self).send(self._server.explain(error))
+            return False
+        self.give(None)
+        response, reply = await self._handler(request), request.reply
+        self.give(_IDLE_SECONDS)
+        if reply.begun is None:
+            reply.keeps_alive = request.keeps_alive and request.body.can_be_skipped()
+            await reply.send(response)
+        elif reply.begun is response:
+            await reply.end()
+        else:
+            self.transport.abort()  # so that the part which was sent cannot pass for the whole
+        if reply.keeps_alive:
+            await request.body.skip()
+        return reply.keeps_alive
+
+    async def _read_request(self) -> Request:
+        if END_OF_HEAD not in self.unread:
+            await self._await_head()
+        head = self.take(self.unread.index(END_OF_HEAD) + len(END_OF_HEAD))
+        self._make_room(max(len(head), head.count(b"\n") * _BYTES_PER_HEADER))
+        return Request(head, self)
+
+    async def _await_head(self) -> None:
+        checker, seen = httptools.HttpRequestParser(None), 0  # tells an AMQP client at once
+        while self.unread.find(END_OF_HEAD, max(seen - len(END_OF_HEAD), 0)) < 0:
+            feed(checker, self.unread[seen:])
+            seen = len(self.unread)
+            if seen >= _LARGEST_HEAD:
+                raise HttpError(431, f"a request's head may have at most {_LARGEST_HEAD} bytes")
+            self._make_room(seen + 1)
+            await self.read_more(min(LOOKAHEAD, _LARGEST_HEAD - seen))
+
+    def _make_room(self, size: int) -> None:
+        """Browsers send the cookies of every program on a host. A crowd may not do the like."""
+        if size > _USUAL_HEAD and self not in (bulky := self._server.with_bulky_heads):
+            if len(bulky) >= _MOST_BULKY_HEADS:
+                raise HttpError(431, "too many requests have large heads just now. Try again")
+            bulky.add(self)
+
+    async def _take_leave(self) -> None:
+        """Closing at once could make the kernel drop the response, if the client sends more."""
+        self._server.with_bulky_heads.discard(self)
+        self.give(self._server.patience)
+        if self.transport.is_closing() or not self.transport.can_write_eof():
+            self.transport.close()  # TLS has its own way to take leave
+            return
+        self.transport.write_eof()
+        while True:
+            self.unread = bytearray()
+            await self.read_more(LOOKAHEAD)
