@@ -1,3 +1,4 @@
+import json
 import signal
 import socket
 import ssl
@@ -10,7 +11,7 @@ import trustme
 from pika.credentials import ExternalCredentials
 
 from conformance.support.api import Api, part
-from conformance.support.vhost import EVERYTHING
+from conformance.support.vhost import EVERYTHING, getting, message
 from leveret.server.settings import Settings, SettingsError
 from leveret.server.tls import Certificates
 from tests.support.process import BrokerProcess, wait_until
@@ -86,6 +87,34 @@ def test_amqp_and_the_api_work_over_tls(secure, authority):
         assert next(channel.consume(queue))[2] == body
         (shown,) = https(secure, authority.context()).get("connections/username/guest")
         assert (shown["ssl"], shown["ssl_protocol"]) == (True, "tlsv1.3")
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_a_large_request_and_its_answer_end_with_a_proper_goodbye(secure, authority, version):
+    context, name = authority.context(), f"large-{version.name}"
+    context.maximum_version = version
+    api, payload = https(secure, context), "0123456789" * 800_000
+    api.put(f"queues/%2F/{name}")
+    api.post("exchanges/%2F/amq.default/publish", message(name, payload))
+    form = json.dumps(getting()).encode()
+    head = f"POST /api/queues/%2F/{name}/get HTTP/1.0\r\nContent-Length: {len(form)}\r\n"
+    plain = socket.create_connection(("127.0.0.1", secure.port_of("https")), 30)
+
+    with context.wrap_socket(
+        plain, server_hostname="127.0.0.1", suppress_ragged_eofs=False
+    ) as client:
+        client.sendall(head.encode() + b"Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\n\r\n" + form)
+        answer = client.makefile("rb").read()
+
+    assert json.loads(answer.partition(b"\r\n\r\n")[2])[0]["payload"] == payload
+
+
+@pytest.mark.parametrize("scheme", ["amqps", "https"])
+def test_a_client_that_says_goodbye_is_answered_in_kind(secure, authority, scheme):
+    plain = socket.create_connection(("127.0.0.1", secure.port_of(scheme)), 5)
+
+    with authority.context().wrap_socket(plain, server_hostname="127.0.0.1") as client:
+        assert client.unwrap().recv(1) == b""
 
 
 def test_external_logs_in_the_user_that_the_certificate_names(secure, authority):

@@ -1,43 +1,64 @@
 import asyncio
 import socket
-import ssl
 from collections import Counter
 from contextlib import ExitStack
+from ssl import PROTOCOL_TLS_SERVER, SSLContext
 
 from leveret.server.acceptor import Acceptor, Service
 from leveret.server.descriptors import Descriptors
+from leveret.server.tls_handshakes import TlsHandshakes
 
 CLIENTS = 60
 
 
-async def rounds_of_handshakes(listener, clients):
-    """The round of the event loop in which each began, if all say hello at once."""
-    began, rounds = [], 0
+class Recording(SSLContext):
+    """Notes the round of the event loop in which each handshake begins."""
 
-    def make_protocol():
-        began.append(rounds)
-        return asyncio.Protocol()
+    def __init__(self, protocol):
+        self.began, self.round = [], 0
 
-    acceptor = Acceptor(Descriptors({}), handshake_timeout=60)
-    acceptor.serve(listener, Service(make_protocol, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)))
-    for _ in range(20):
-        await asyncio.sleep(0)
-    assert began == []
+    def wrap_bio(self, *arguments, **options):
+        self.began.append(self.round)
+        return super().wrap_bio(*arguments, **options)
+
+    async def go_on(self, rounds):
+        for _ in range(rounds):
+            self.round += 1
+            await asyncio.sleep(0)
+
+
+async def greet(stack, memory):
+    """A crowd begins its hellos at once, and never ends them."""
+    listener = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=CLIENTS))
+    address, context = listener.getsockname(), Recording(PROTOCOL_TLS_SERVER)
+    clients = [stack.enter_context(socket.create_connection(address)) for _ in range(CLIENTS)]
+    acceptor = Acceptor(Descriptors({}), TlsHandshakes(60, memory))
+    acceptor.serve(listener, Service(asyncio.Protocol, context))
+    await context.go_on(20)
+    assert context.began == []
     for client in clients:
         client.sendall(b"\x16")
-    while len(began) < len(clients):
-        rounds += 1
-        await asyncio.sleep(0)
-    await asyncio.sleep(0)
-    await acceptor.close()
-    return began
+    await context.go_on(200)
+    return acceptor, context, clients
 
 
-def test_a_crowd_takes_turns_at_the_tls_handshake():
-    with socket.create_server(("127.0.0.1", 0), backlog=CLIENTS) as listener, ExitStack() as stack:
-        address = listener.getsockname()
-        clients = [stack.enter_context(socket.create_connection(address)) for _ in range(CLIENTS)]
+async def test_a_crowd_takes_turns_at_the_tls_handshake():
+    with ExitStack() as stack:
+        acceptor, context, _ = await greet(stack, memory=1 << 30)
+        await acceptor.close()
 
-        began = asyncio.run(rounds_of_handshakes(listener, clients))
+    assert len(context.began) == CLIENTS
+    assert max(Counter(context.began).values()) <= 8
 
-    assert max(Counter(began).values()) <= 8
+
+async def test_only_as_many_begin_as_there_is_memory_for():
+    with ExitStack() as stack:
+        acceptor, context, clients = await greet(stack, memory=4 << 20)
+        assert len(context.began) == 16
+
+        for client in clients:
+            client.close()
+        await context.go_on(200)
+        await acceptor.close()
+
+    assert len(context.began) == CLIENTS

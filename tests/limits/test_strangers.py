@@ -74,18 +74,27 @@ def test_so_is_one_that_does_not_finish_its_login_form(broker, dial):
     assert client.recv(4096).startswith(b"HTTP/1.1 408 ")
 
 
-@pytest.mark.parametrize("scheme", ["amqps", "https"])
-def test_tls_takes_tens_of_kilobytes_for_each(broker, dial, closing, scheme):
-    def greet():
-        closing(encrypted(dial(broker.port_of(scheme))))
+@pytest.mark.parametrize(
+    ("scheme", "opening"),
+    [("amqps", frames.PROTOCOL_HEADER), ("https", PUT + WRONG + b"\r\n")],
+    ids=["amqps", "https"],
+)
+def test_a_flood_over_tls_holds_little_more_than_its_session(
+    broker, dial, closing, scheme, opening
+):
+    def flood():
+        client = closing(encrypted(dial(broker.port_of(scheme))))
+        client.setblocking(False)
+        with contextlib.suppress(OSError):
+            client.sendall(opening + bytes(400_000))
 
-    greet()
+    flood()
     idle = memory_of(broker)
 
     for _ in range(CROWD):
-        greet()
+        flood()
 
-    assert (memory_of(broker) - idle) / CROWD < 150_000
+    assert (memory_of(broker) - idle) / CROWD < 100_000
 
 
 def test_a_request_with_a_large_head_is_refused(broker, dial):
@@ -107,11 +116,15 @@ def test_requests_and_bodies_do_not_add_up_to_that_limit(broker, closing):
 
 
 @pytest.mark.parametrize(
-    "flood",
-    [GET + HEADERS, PUT + WRONG + b"\r\n" + bytes(800_000), GET + WRONG + b"\r\n" + GET + HEADERS],
+    ("flood", "most"),
+    [
+        (GET + HEADERS, 60_000),  # only a few hundred clients at once may have a large head
+        (PUT + WRONG + b"\r\n" + bytes(800_000), 20_000),
+        (GET + WRONG + b"\r\n" + GET + HEADERS, 60_000),
+    ],
     ids=["head", "body", "pipelined"],
 )
-def test_a_flood_of_http_holds_little_memory(broker, dial, flood):
+def test_a_flood_of_http_holds_little_memory(broker, dial, flood, most):
     warming = dial(broker.http_port)
     warming.sendall(GET + b"Connection: close\r\n\r\n")
     read_to_the_end(warming)
@@ -127,4 +140,4 @@ def test_a_flood_of_http_holds_little_memory(broker, dial, flood):
             client.recv(1)
         peak = max(peak, memory_of(broker))
 
-    assert (peak - idle) / CROWD < 100_000
+    assert (peak - idle) / CROWD < most

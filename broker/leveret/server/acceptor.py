@@ -1,22 +1,15 @@
-"""Takes connections from listening sockets.
-
-An asyncio server shows a connection only after its TLS handshake, which is too late to refuse it
-for want of descriptors.
-"""
+"""Takes connections from listening sockets, as long as there are descriptors to spare."""
 
 import asyncio
-import logging
 import socket
 from collections.abc import Awaitable, Callable
 from ssl import SSLContext
 from typing import NamedTuple
 
 from leveret.server.descriptors import Descriptors
-
-logger = logging.getLogger(__name__)
+from leveret.server.tls_handshakes import TlsHandshakes
 
 _ACCEPTS_PER_ROUND = 32  # so that a storm of new clients does not hold up those already here
-_TLS_HELLOS_PER_ROUND = 8  # answering one takes a millisecond
 _PAUSE_SECONDS = 0.1
 
 
@@ -28,12 +21,11 @@ class Service(NamedTuple):
 
 
 class Acceptor:
-    def __init__(self, descriptors: Descriptors, handshake_timeout: float) -> None:
+    def __init__(self, descriptors: Descriptors, handshakes: TlsHandshakes) -> None:
         self._loop = asyncio.get_running_loop()
         self._descriptors = descriptors
-        self._handshake_timeout = handshake_timeout
+        self._handshakes = handshakes
         self._services: dict[socket.socket, Service] = {}
-        self._tls_turns = asyncio.Semaphore(_TLS_HELLOS_PER_ROUND)
         self._arriving: set[asyncio.Task[None]] = set()
 
     def serve(self, listener: socket.socket, service: Service) -> None:
@@ -68,34 +60,15 @@ class Acceptor:
 
     async def _welcome(self, client: socket.socket, service: Service) -> None:
         try:
-            seconds_left = await self._wait_for_tls_turn(client) if service.tls else None
             if service.prepare is not None:
                 await service.prepare()
-        except TimeoutError:
-            client.close()
-            return
+            if service.tls is None:
+                await self._loop.connect_accepted_socket(service.make_protocol, client)
+            else:
+                await self._handshakes.shake(client, service.tls, service.make_protocol)
         except BaseException:
             client.close()
             raise
-        try:
-            await self._loop.connect_accepted_socket(
-                service.make_protocol, client, ssl=service.tls, ssl_handshake_timeout=seconds_left
-            )
-        except OSError as error:
-            logger.debug("A connection ended before its TLS handshake did: %r", error)
-
-    async def _wait_for_tls_turn(self, client: socket.socket) -> float:
-        """Once it has said hello. Returns the seconds that it has left for the handshake."""
-        has_spoken, started = asyncio.Event(), self._loop.time()
-        self._loop.add_reader(client.fileno(), has_spoken.set)
-        try:
-            await asyncio.wait_for(has_spoken.wait(), self._handshake_timeout)
-        finally:
-            self._loop.remove_reader(client.fileno())
-        seconds_left = started + self._handshake_timeout - self._loop.time()
-        async with self._tls_turns:
-            await asyncio.sleep(0)
-        return max(seconds_left, _PAUSE_SECONDS)
 
     async def close(self) -> None:
         """The listeners stay open."""

@@ -26,6 +26,7 @@ from leveret.server.protocol import AmqpProtocol
 from leveret.server.resources import ResourceMonitor
 from leveret.server.settings import Settings
 from leveret.server.tls import Certificates
+from leveret.server.tls_handshakes import TlsHandshakes
 from leveret.server.vigil import Vigil
 from leveret.server.workers import ThreadWorkers
 from leveret.storage.data_folder import DataFolder
@@ -72,7 +73,6 @@ class Broker:
         self._shedder = Shedder(self.environment)
         self._check_problem = ""
         self._descriptors = Descriptors(self.environment.vhosts)
-        self._acceptor = Acceptor(self._descriptors, settings.handshake_timeout)
         self.sockets: dict[str, list[socket.socket]] = {}
         self._cleanup = contextlib.AsyncExitStack()
 
@@ -101,6 +101,8 @@ class Broker:
         self.sockets = cleanup.enter_context(open_ports(self.settings))
         await self._open_node()
         cleanup.push_async_callback(self._stop_node)
+        seconds, memory = self.settings.handshake_timeout, self.environment.alarms.allowance
+        self._acceptor = Acceptor(self._descriptors, TlsHandshakes(seconds, memory))
         gateway = HttpGateway(self.node, self._after_read)
         cleanup.push_async_callback(gateway.close)
         if admin := cleanup.enter_context(admin_listener(self.node.folder.path)):

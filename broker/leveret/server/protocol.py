@@ -82,8 +82,6 @@ class AmqpProtocol(asyncio.Protocol):
 
     def eof_received(self) -> bool:
         """Closing a socket is dear, so when thousands of clients leave at once they take turns."""
-        if self._transport.get_extra_info("sslcontext") is not None:
-            return False  # TLS closes it whatever the answer
         self._node.scheduler.turn(self._close_later)
         return True
 

@@ -71,6 +71,7 @@ class Certificates:
         # A resumed session would outlive a change of the authorities that sign clients.
         context.options |= ssl.OP_NO_TICKET
         context.num_tickets = 0
+        context.options |= ssl.OP_NO_RENEGOTIATION
 
         def refuse_passphrase() -> str:
             raise SettingsError(f"cannot use {files}: the key needs a passphrase. Decrypt it")
@@ -109,9 +110,9 @@ class Certificates:
         return client
 
     def describe(self, transport: asyncio.Transport) -> Tls:
-        cipher = transport.get_extra_info("cipher")[0]
-        protocol = transport.get_extra_info("ssl_object").version()
-        certificate = transport.get_extra_info("peercert")
+        session = transport.get_extra_info("ssl_object")
+        cipher, protocol = session.cipher()[0], session.version()
+        certificate = session.getpeercert()
         if not certificate:
             return Tls(protocol, cipher, None, None, None)
         subject = user = _distinguished_name(certificate["subject"])

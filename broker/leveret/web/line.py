@@ -1,6 +1,7 @@
 """A client's socket. It is read no further than asked, so the rest waits in the kernel."""
 
 import asyncio
+import math
 from typing import cast
 
 LOOKAHEAD = 2048  # read unasked: the start of a request, or the news that the client has gone
@@ -13,44 +14,52 @@ class Line(asyncio.BufferedProtocol):
     One task at a time may wait on a line, and must be cancelled when the connection is lost.
     """
 
-    __slots__ = (
-        "_appetite",
-        "_is_congested",
-        "_scratch",
-        "_timer",
-        "_waiter",
-        "transport",
-        "unread",
-    )
-
     def __init__(self, scratch: memoryview) -> None:
+        self.loop = asyncio.get_running_loop()
         self.unread = bytearray()
         self._scratch = scratch
         self._appetite = LOOKAHEAD
         self._is_congested = False
         self._waiter: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._deadline = self._timer_due = math.inf
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.transport.set_write_buffer_limits(LOOKAHEAD)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.give(None)
-
-    def give(self, seconds: float | None) -> None:
-        """Hangs up after that long, unless this is called again."""
         if self._timer is not None:
             self._timer.cancel()
-            self._timer = None
-        if seconds is not None:
-            self._timer = asyncio.get_running_loop().call_later(seconds, self.transport.abort)
+
+    def give(self, seconds: float) -> None:
+        """Hangs up after that long, unless this is called again. Putting it off is cheap."""
+        self._deadline = self.loop.time() + seconds
+        if self._deadline < self._timer_due:
+            self._set_timer()
+
+    def _set_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer_due = self._deadline
+        if self._deadline < math.inf:
+            self._timer = self.loop.call_at(self._deadline, self._check_deadline)
+
+    def _check_deadline(self) -> None:
+        if self._deadline <= self._timer_due:
+            self.transport.abort()
+        else:
+            self._set_timer()
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._scratch[: max(self._appetite - len(self.unread), 1)]
 
     def buffer_updated(self, nbytes: int) -> None:
-        self.unread += self._scratch[:nbytes]
+        self.data_received(self._scratch[:nbytes])
+
+    def data_received(self, data: bytes | memoryview) -> None:
+        """TLS calls this itself, since it has to take a record whole."""
+        self.unread += data
         if len(self.unread) >= self._appetite:
             self.transport.pause_reading()
         self._wake()
@@ -87,7 +96,7 @@ class Line(asyncio.BufferedProtocol):
         self._wake()
 
     def _wait(self) -> asyncio.Future[None]:
-        self._waiter = asyncio.get_running_loop().create_future()
+        self._waiter = self.loop.create_future()
         return self._waiter
 
     def _wake(self) -> None:

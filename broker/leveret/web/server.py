@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 
 import httptools
@@ -51,8 +52,6 @@ class WebServer:
 class Connection(Line):
     """If the client leaves, its handler is cancelled."""
 
-    __slots__ = ("_handler", "_server", "task")
-
     def __init__(self, server: WebServer, handler: Handler) -> None:
         super().__init__(server.scratch)
         self._server = server
@@ -72,10 +71,10 @@ class Connection(Line):
             self.task.cancel()
             self.task = None
 
-    def buffer_updated(self, nbytes: int) -> None:
-        super().buffer_updated(nbytes)
+    def data_received(self, data: bytes | memoryview) -> None:
+        super().data_received(data)
         if self.task is None:
-            task = asyncio.Task(self._serve(), loop=asyncio.get_running_loop(), eager_start=True)
+            task = asyncio.Task(self._serve(), loop=self.loop, eager_start=True)
             self.task = None if task.done() else task
             self._server.after_read()
 
@@ -99,7 +98,7 @@ class Connection(Line):
         except HttpError as error:
             await Reply(self).send(self._server.explain(error))
             return False
-        self.give(None)
+        self.give(math.inf)
         response, reply = await self._handler(request), request.reply
         self.give(_IDLE_SECONDS)
         if reply.begun is None:
@@ -141,10 +140,8 @@ class Connection(Line):
         """Closing at once could make the kernel drop the response, if the client sends more."""
         self._server.with_bulky_heads.discard(self)
         self.give(self._server.patience)
-        if self.transport.is_closing() or not self.transport.can_write_eof():
-            self.transport.close()  # TLS has its own way to take leave
-            return
-        self.transport.write_eof()
+        if not self.transport.is_closing():
+            self.transport.write_eof()
         while True:
             self.unread = bytearray()
             await self.read_more(LOOKAHEAD)
