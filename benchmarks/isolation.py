@@ -1,19 +1,16 @@
 """How long a bystander's round trip gets while another client does its worst."""
 
 import json
-import multiprocessing
 import random
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, suppress
 from itertools import pairwise
-from multiprocessing.connection import Connection as Pipe
 
 from pamqp.commands import Basic, Channel, Exchange, Queue, Tx
 
+from benchmarks.bystanders import HEADING, Watch, bystanders
 from benchmarks.link import (
     NO_PROPERTIES,
     PERSISTENT,
@@ -50,39 +47,6 @@ ADMINISTRATION = {
         "map?vhost={vhost}",
     ],
 }
-
-Watch = Callable[[str], AbstractContextManager[None]]
-
-
-def stand_by(target: Target, pipe: Pipe) -> None:
-    """Sends itself a message each millisecond, and reports the round trips when asked."""
-    with Link(target) as link:
-        link.declare("bystander")
-        link.call(Basic.Consume, queue="bystander", no_ack=True)
-        ping, trips = message("bystander"), []
-        while True:
-            started = time.perf_counter()
-            link.send(ping)
-            link.deliveries(1)
-            trips.append(time.perf_counter() - started)
-            if pipe.poll(0.001):
-                pipe.recv()
-                pipe.send(sorted(trips))
-                trips = []
-
-
-@contextmanager
-def watching(pipe: Pipe, name: str) -> Iterator[None]:
-    pipe.send(None)
-    pipe.recv()
-    started = time.perf_counter()
-    yield
-    seconds = time.perf_counter() - started
-    time.sleep(0.2)  # for what the broker does after it has answered
-    pipe.send(None)
-    trips = pipe.recv()
-    p99, worst = trips[len(trips) * 99 // 100], trips[-1]
-    print(f"| {name} | {seconds:.1f} | {p99 * 1000:.1f} | {worst * 1000:.1f} |", flush=True)
 
 
 def flood(target: Target, link: Link, watch: Watch) -> None:
@@ -338,15 +302,7 @@ CASES += [administration]
 
 
 def run(cases: list, target: Target) -> None:
-    print("| While one client does this | Seconds | Bystander's p99, ms | Worst, ms |")
-    print("|---|--:|--:|--:|")
+    print(HEADING)
     for case in cases:
-        with target.own_vhost() as own, Link(own) as link:
-            ours, theirs = multiprocessing.Pipe()
-            bystander = multiprocessing.Process(target=stand_by, args=(own, theirs), daemon=True)
-            bystander.start()
-            theirs.close()
-            try:
-                case(own, link, partial(watching, ours))
-            finally:
-                bystander.terminate()
+        with target.own_vhost() as own, Link(own) as link, bystanders(own) as watch:
+            case(own, link, watch)

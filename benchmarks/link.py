@@ -12,7 +12,7 @@ from pamqp.base import Frame
 from pamqp.commands import Basic, Channel, Connection, Queue
 
 from benchmarks.target import PATIENCE_SECONDS, Target
-from leveret.client.inbox import Inbox
+from leveret.client.inbox import Inbox, Listener
 from leveret.client.requests import encode_request
 from leveret.client.url import parse_url
 from leveret.wire import frames, tables
@@ -97,6 +97,13 @@ def _source_for(host: str) -> tuple[str, int] | None:
     return (next(_LOOPBACK_ADDRESSES), 0) if is_local else None
 
 
+class _Confirms(Listener):
+    latest = 0
+
+    def on_confirm(self, tag: int, multiple: bool, accepted: bool) -> None:
+        self.latest = tag
+
+
 class Link:
     def __init__(self, target: Target, tls: bool = False, greet: bool = True) -> None:
         url = _parse_url(target.url(tls))
@@ -108,6 +115,7 @@ class Link:
         self.send = self.socket.sendall
         self._replies: list[bytes] = []
         self._inbox = Inbox(self._replies.append)
+        self._inbox.listener = self._confirms = _Confirms()
         self._arrived = 0
         self._tail = b""
         for piece in handshake(target.url(tls)) if greet else ():
@@ -142,6 +150,10 @@ class Link:
         while self._arrived < count:
             self._receive()
         self._arrived -= count
+
+    def await_confirm(self, number: int) -> None:
+        while self._confirms.latest < number:
+            self._receive()
 
     def ask(self, requests: bytes, replies: int = 1) -> bytes:
         self.send(requests)
