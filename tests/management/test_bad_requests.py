@@ -56,7 +56,7 @@ CASES = [
     ("POST", PUBLISH, message("k", headers={"h": "x" * 200_000}), "properties size"),
     ("POST", "queues/%2F/bad/get", getting(ackmode="peek"), "$.ackmode"),
     ("POST", "definitions", b"", "definitions are empty"),
-    ("POST", "definitions", b'{\n"queues": [],\n}', "trailing comma in object (line 3)"),
+    ("POST", "definitions", b'{\n"queues": [],\n}', "trailing comma before '}': line 3"),
     ("POST", "definitions", {"hello": 1}, "not definitions"),
     ("POST", "definitions", {"queues": {}}, "queues: Expected `array`"),
     ("GET", "queues?sort=a,b,c,d,e", None, "at most 4"),

@@ -39,7 +39,7 @@ def checking(what: str = "") -> Iterator[None]:
         raise PreconditionFailed(f"{prefix}{error}") from None
 
 
-def from_json[T](data: bytes | str | msgspec.Raw, form: type[T]) -> T:
+def from_json[T](data: bytes | str, form: type[T]) -> T:
     with checking():
         text = data.decode("utf-8-sig") if isinstance(data, bytes) else data
         return msgspec.json.decode(text, type=form, strict=False)

@@ -71,6 +71,7 @@ class Journal(Log):
         return self.out
 
     def _changed(self) -> None:
+        self.make_room()
         self.changes += 1
         if self.last_change != self.batch_start:
             self.last_change = self.batch_start

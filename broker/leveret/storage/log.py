@@ -81,17 +81,28 @@ class Log:
         return self._chunks_size + len(self.out) > self.segment_size >> 2
 
     def append_message(self, message: Message) -> i64:
+        self.make_room()
         location = self.end()
         records.write_message_head(self.out, message, location)
         body = message.body
         if isinstance(body, bytes) and len(body) <= _COPY_LIMIT:
             self.out.write(body)
         else:
-            self._chunks_size += len(self.out) + message.body_size
-            self._chunks += [self.out.getvalue(), *parts_of(body)]
-            self.out.truncate(0)
+            self._cut_chunk()
+            self._chunks += parts_of(body)
+            self._chunks_size += message.body_size
         self.commit()
         return location
+
+    def make_room(self) -> None:
+        """Keeps `out` short, since it is copied in one go."""
+        if len(self.out) > self.segment_size >> 4:
+            self._cut_chunk()
+
+    def _cut_chunk(self) -> None:
+        self._chunks.append(self.out.getvalue())
+        self._chunks_size += len(self.out)
+        self.out.truncate(0)
 
     def commit(self) -> None:
         """Has the open batch written as soon as the one before it is."""
@@ -149,10 +160,8 @@ class Log:
         if self.batch_start - segment >= self.segment_size:
             flags |= batches.LAST_IN_SEGMENT
             self.starts.append(self.batch_start)
-        chunks = [*self._chunks, self.out.getvalue()]
-        if len(self.out) > self.segment_size >> 3:
-            self.out = BytesWriter()  # gives a burst's buffer back
-        self.out.truncate(0)
+        self._cut_chunk()
+        chunks = self._chunks
         self._chunks, self._chunks_size, self._flags, self._wanted = [], 0, 0, False
         self._waiting_for_sealed, self._waiting_for_open = self._waiting_for_open, []
         # A segment's first batch opens a file, which may have to wait for a descriptor.
@@ -222,5 +231,6 @@ class Log:
         self.floor = boundary
         yield from self.flush(task)
         while self.starts[0] < boundary and not self.pins:
+            # Or it would be the loop, in closing a reader, that waits for the space to be freed.
+            self.segments.close_readers()
             yield from self.io.wait_for(partial(self.segments.drop, self.starts.pop(0)), task, [])
-        self.segments.close_readers()

@@ -1,17 +1,15 @@
 """Reads a document of definitions."""
 
 import asyncio
-import codecs
-import re
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import msgspec
 from msgspec import Struct
 
 from leveret.management import forms
-from leveret.management.forms import Object, from_json
-from leveret.management.pacing import paced_map
+from leveret.management.definitions.sections import sections_of
+from leveret.management.forms import Object, checking, from_json
+from leveret.management.pacing import paced_clear, paced_map, rest_after
 from leveret.wire.errors import AmqpError, PreconditionFailed
 
 LARGEST = 64 << 20
@@ -101,15 +99,22 @@ class Document(NamedTuple):
 async def parse(data: bytes) -> Document:
     if len(data) > LARGEST:
         raise PreconditionFailed(f"definitions may be at most {LARGEST >> 20} MiB")
-    await asyncio.sleep(0)  # each pass over a large document gets a turn of its own
-    sections = _sections_of(data)
+    if not data or data.isspace():
+        raise PreconditionFailed("the definitions are empty")
+    await rest_after(len(data))
+    with checking("cannot read the definitions"):
+        text = data.decode("utf-8-sig")
+        await rest_after(len(data))
+        sections = await sections_of(text)
     if sections.keys().isdisjoint(Document._fields):
         raise PreconditionFailed("these are not definitions: there are no queues, users or such")
 
     async def section[T](name: str, form: type[T]) -> list[T]:
-        await asyncio.sleep(0)
-        items = _read(name, sections.pop(name, msgspec.Raw(b"[]")), list[msgspec.Raw])
-        return await paced_map(lambda i: _read(f"{name}[{i}]", items[i], form), range(len(items)))
+        found = sections.pop(name, "[]")
+        items: list[str] = _read(name, found, list[str]) if isinstance(found, str) else found
+        read = await paced_map(lambda i: _read(f"{name}[{i}]", items[i], form), range(len(items)))
+        await paced_clear(items)
+        return read
 
     return Document(
         await section("users", User),
@@ -126,21 +131,7 @@ async def parse(data: bytes) -> Document:
     )
 
 
-def _sections_of(data: bytes) -> dict[str, msgspec.Raw]:
-    if not data or data.isspace():
-        raise PreconditionFailed("the definitions are empty")
-    try:
-        return from_json(data, dict[str, msgspec.Raw])
-    except AmqpError as error:
-
-        def line_of(place: re.Match[str]) -> str:
-            before = data.removeprefix(codecs.BOM_UTF8).count(b"\n", 0, int(place[1]))
-            return f"(line {before + 1})"
-
-        raise PreconditionFailed(re.sub(r"\(byte (\d+)\)", line_of, str(error))) from None
-
-
-def _read[T](place: str, data: msgspec.Raw, form: type[T]) -> T:
+def _read[T](place: str, data: str, form: type[T]) -> T:
     try:
         return from_json(data, form)
     except AmqpError as error:
