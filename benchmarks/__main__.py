@@ -9,12 +9,13 @@ import argparse
 import resource
 from collections.abc import Callable
 
-from benchmarks import clients, isolation, latency, operating, rates, scale, scenarios, shapes
+from benchmarks import clients, isolation, latency, operating, rates, scale, scenarios, shapes, web
 from benchmarks.target import Target
 
 SUITES = {
     "scenarios": scenarios.NAMES,
     "shapes": shapes.CASES,
+    "web": web.CASES,
     "clients": clients.CASES,
     "latency": latency.CASES,
     "isolation": isolation.CASES,
@@ -54,7 +55,7 @@ def main() -> None:
                 scale.run(cases, targets)
             case "scenarios":
                 scenarios.run(cases, targets, options.seconds)
-            case "shapes" | "clients":
+            case "shapes" | "web" | "clients":
                 rates.run(cases, targets, options.seconds)
             case "latency":
                 latency.run(cases, targets, options.seconds)

@@ -32,8 +32,10 @@ _STATISTICS_SECONDS = 6  # RabbitMQ lists a new queue in full only after that
 
 
 def http(target: Target) -> Requests:
+    api = target.api()
+
     def fetch(*path: str) -> None:
-        with target.api().stream(*path) as pieces:
+        with api.stream(*path) as pieces:
             sum(map(len, pieces))
 
     yield {

@@ -29,7 +29,7 @@ class Site:
     async def handle(self, request):
         self.served += 1
         try:
-            return await getattr(self, request.path_parts()[0])(request)
+            return await getattr(self, request.path[1:])(request)
         except HttpError as error:
             return explain(error)
 

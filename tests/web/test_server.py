@@ -178,7 +178,6 @@ BAD = [
     (b"GET /hello HTTP/1.1\n\n", 400, "CRLF"),
     (b"\r\n\r\n", 400, "not a path"),
     (b"CONNECT host:1 HTTP/1.1\r\n\r\n", 400, "not a path"),
-    (b"GET /%FF HTTP/1.1\r\n\r\n", 400, "path is not UTF-8"),
     (b"GET /hello?name=\xff HTTP/1.1\r\n\r\n", 400, "query is not UTF-8"),
     (put(b"echo", b"", b"Content-Length: 5"), 400, "Duplicate Content-Length"),
     (put(b"echo", b"", b"Transfer-Encoding: chunked"), 400, "Transfer-Encoding"),

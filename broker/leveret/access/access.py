@@ -99,14 +99,29 @@ class Access:
         limit = self._limits.get(user, {}).get(name, -1)
         return limit if limit >= 0 else None
 
+    def recognises(self, name: str, password: bytes, host: str) -> bool:
+        """Whether `log_in` would welcome it at once, having done so before. It needs no turn."""
+        return (
+            name in self._passwords
+            and self.verifier.remembers(self._passwords[name], password)
+            and self._may_log_in_from(name, password, host)
+            and not self._is_guessing(name, host)
+        )
+
+    def _may_log_in_from(self, name: str, password: bytes, host: str) -> bool:
+        if name == GUEST and password == GUEST.encode():
+            return self._is_guests_place(host)
+        return self.may_come_from(name, host)
+
+    def _is_guessing(self, name: str, host: str) -> bool:
+        return self._refusals_waiting.get((name, host), 0) >= _REFUSALS_OF_A_GUESSER
+
     def log_in(self, name: str, password: bytes, host: str, done: Verdict) -> None:
         """Call it in a turn. `done` is called at once, or in a later turn."""
         stored = self._passwords.get(name)
         if stored is None:
             self._refuse(name, host, "there is no such user", done)
-        elif not self.may_come_from(name, host) or (
-            name == GUEST and password == GUEST.encode() and not self._is_guests_place(host)
-        ):
+        elif not self._may_log_in_from(name, password, host):
             self._refuse(name, host, _NOT_LOCAL, done)
         else:
             checked = partial(self._on_checked, name, stored, host, self._scheduler.real_now, done)
@@ -117,7 +132,7 @@ class Access:
     ) -> None:
         if not right or self._passwords.get(name) != stored:
             self._refuse(name, host, "wrong password", done, since)
-        elif self._refusals_waiting[name, host] < _REFUSALS_OF_A_GUESSER:
+        elif not self._is_guessing(name, host):
             done(self.users[name])
         else:
             # If the right guess were answered sooner, nobody would need to wait for a refusal.
@@ -134,12 +149,7 @@ class Access:
         return name != GUEST or self.guest_may_roam or self._is_guests_place(host)
 
     def _is_guests_place(self, host: str) -> bool:
-        if any(not network.prefixlen for network in self.guest_networks):
-            return True
-        address = _address_in(host)
-        return address is not None and (
-            address.is_loopback or any(address in network for network in self.guest_networks)
-        )
+        return _is_loopback(host) or any(_is_in(network, host) for network in self.guest_networks)
 
     def _refuse(self, name: str, host: str, reason: str, done: Verdict, since: int = 0) -> None:
         self.refused_logins += 1
@@ -160,6 +170,17 @@ class Access:
 
 
 @lru_cache  # every HTTP request logs in, and parsing is slow
+def _is_loopback(host: str) -> bool:
+    return (address := _address_in(host)) is not None and address.is_loopback
+
+
+def _is_in(network: ipaddress.IPv4Network | ipaddress.IPv6Network, host: str) -> bool:
+    """A network of all addresses also has the hosts that are only described."""
+    address = _address_in(host)
+    return not network.prefixlen or (address is not None and address in network)
+
+
+@lru_cache
 def _address_in(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         address = ipaddress.ip_address(host)

@@ -1,5 +1,6 @@
 """Checks slow password hashes off the loop, one at a time."""
 
+import hashlib
 import hmac
 import os
 from collections.abc import Callable
@@ -29,10 +30,12 @@ class Verifier:
 
     def verify(self, stored: PasswordHash, password: bytes, host: str, done: Done) -> None:
         """Calls `done` at once, or in a later turn."""
-        if not stored.is_slow():
-            done(stored.matches(password))
-        elif stored in self._verified:
-            done(hmac.compare_digest(self._verified[stored], self._digest(password)))
+        if stored in self._verified:
+            done(self.remembers(stored, password))
+        elif not stored.is_slow():
+            if is_right := stored.matches(password):
+                self.remember(stored, password)
+            done(is_right)
         else:
             guesses = self._lines.setdefault((host, stored), {})
             if password in guesses or len(guesses) < _MOST_GUESSES_WAITING:
@@ -44,11 +47,14 @@ class Verifier:
     def remember(self, stored: PasswordHash, password: bytes) -> None:
         self._verified[stored] = self._digest(password)
 
+    def remembers(self, stored: PasswordHash, password: bytes) -> bool:
+        return hmac.compare_digest(self._verified.get(stored, b""), self._digest(password))
+
     def forget(self, stored: PasswordHash) -> None:
         self._verified.pop(stored, None)
 
     def _digest(self, password: bytes) -> bytes:
-        return hmac.digest(self._key, password, "sha256")
+        return hashlib.blake2b(password, key=self._key).digest()
 
     def _check_next(self) -> None:
         if self._lines and not self._busy:

@@ -116,7 +116,7 @@ def _at(value: Any, path: list[str]) -> Any:
 
 
 def _split(parameter: str, text: str, most: int) -> list[str]:
-    columns = [column for column in map(str.strip, text.split(",")) if column]
+    columns = list(filter(None, map(str.strip, text.split(",")))) if text else []
     if len(columns) > most:
         raise PreconditionFailed(f"{parameter}: there may be at most {most} columns")
     return columns

@@ -38,13 +38,21 @@ async def in_slices[T](items: Iterable[T]) -> AsyncIterator[Iterator[T]]:
         yield next_slice()
 
 
-async def paced_list[T](items: Iterable[T]) -> list[T]:
-    results, deadline = [], time.monotonic() + _SLICE_SECONDS
+def fill_for_a_slice[T](results: list[T], items: Iterator[T]) -> bool:
+    """Whether there may be more. Lighter than `in_slices`, which counts for short lists."""
+    deadline = time.monotonic() + _SLICE_SECONDS
     for item in items:
         results.append(item)
         if time.monotonic() > deadline:
-            await asyncio.sleep(0)
-            deadline = time.monotonic() + _SLICE_SECONDS
+            return True
+    return False
+
+
+async def paced_list[T](items: Iterable[T]) -> list[T]:
+    results: list[T] = []
+    remaining = iter(items)
+    while fill_for_a_slice(results, remaining):
+        await asyncio.sleep(0)
     return results
 
 

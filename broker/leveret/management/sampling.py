@@ -175,6 +175,8 @@ class Sampler:
         now = time.monotonic()
         since = self._start_of_rates(now)
         earlier = self._reading_at(subject, since) or (0,) * len(reading)
+        if earlier == reading:
+            return [0.0] * len(reading)
         return [round((b - a) / (now - since), 1) for a, b in zip(earlier, reading, strict=True)]
 
     def ranking_by_rate(self, counters: slice) -> Callable[[Queue], int]:

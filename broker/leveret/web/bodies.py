@@ -15,18 +15,21 @@ _HEAD_OF_CHUNKS = b"PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\nConnection: 
 
 
 class Body:
-    __slots__ = ("_content", "_is_chunked", "_left", "_line", "_wants_invitation")
+    __slots__ = ("_content", "_is_chunked", "_line", "_wants_invitation", "left")
 
     def __init__(self, head: Head, line: Line) -> None:
         self._line = line
         self._content: bytes | None = None
-        self._left, self._is_chunked = _length_of(head), "transfer-encoding" in head.headers
-        self._wants_invitation = head.headers.get("expect", "").lower() == "100-continue"
+        self.left = 0
+        self._is_chunked = self._wants_invitation = False
+        if "content-length" in head.headers or "transfer-encoding" in head.headers:
+            self.left, self._is_chunked = _length_of(head), "transfer-encoding" in head.headers
+            self._wants_invitation = head.headers.get("expect", "").lower() == "100-continue"
 
     async def read(self, largest: int, seconds: float) -> bytes:
         """It can be read again."""
         if self._content is None:
-            _check_size(self._left, largest)
+            _check_size(self.left, largest)
             if self._wants_invitation:
                 self._wants_invitation = False
                 await self._line.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -34,21 +37,21 @@ class Body:
             try:
                 self._content = await asyncio.wait_for(reading, seconds)
             except TimeoutError:
-                self._left = _WORTH_SKIPPING + 1
+                self.left = _WORTH_SKIPPING + 1
                 raise HttpError(408, "the body did not arrive in time") from None
         return self._content
 
     async def _read_whole(self) -> bytes:
         content = BytesIO()
-        while self._left:
+        while self.left:
             content.write(await self._next_piece(LARGEST_READ))
         return content.getvalue()
 
     async def _next_piece(self, most: int) -> bytearray:
         if not self._line.unread:
-            await self._line.read_more(min(self._left, most))
-        piece = self._line.take(self._left)
-        self._left -= len(piece)
+            await self._line.read_more(min(self.left, most))
+        piece = self._line.take(self.left)
+        self.left -= len(piece)
         return piece
 
     async def _read_chunks(self, largest: int) -> bytes:
@@ -69,11 +72,11 @@ class Body:
 
     def can_be_skipped(self) -> bool:
         """Whether what is left of it can, so that the connection serves another request."""
-        is_in_doubt = self._is_chunked or (self._wants_invitation and self._left > 0)
-        return not is_in_doubt and self._left <= _WORTH_SKIPPING
+        is_in_doubt = self._is_chunked or (self._wants_invitation and self.left > 0)
+        return not is_in_doubt and self.left <= _WORTH_SKIPPING
 
     async def skip(self) -> None:
-        while self._left:
+        while self.left:
             await self._next_piece(LOOKAHEAD)
 
 

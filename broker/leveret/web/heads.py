@@ -1,6 +1,6 @@
 """The head of a request: its first line and its headers."""
 
-from urllib.parse import parse_qsl, quote_from_bytes, unquote
+from urllib.parse import parse_qsl, quote_from_bytes
 
 import httptools
 
@@ -12,7 +12,7 @@ _ASCII = bytes(range(128))
 
 
 class Head:
-    """Header names are in lower case. The parts of the path are decoded after it is split."""
+    """Header names are in lower case."""
 
     __slots__ = ("headers", "is_modern", "keeps_alive", "method", "path", "query_text")
 
@@ -37,13 +37,6 @@ class Head:
     def target(self) -> str:
         """The path and query, still encoded."""
         return f"{self.path}?{self.query_text}" if self.query_text else self.path
-
-    def path_parts(self) -> list[str]:
-        parts = self.path.split("/")[1:]
-        try:
-            return [unquote(part, errors="strict") for part in parts] if "%" in self.path else parts
-        except UnicodeError:
-            raise HttpError(400, "the request's path is not UTF-8") from None
 
     def query_pairs(self) -> list[tuple[str, str]]:
         try:

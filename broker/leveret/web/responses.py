@@ -56,12 +56,12 @@ class Reply:
 
     async def send(self, response: Response) -> None:
         parts, size = response.parts, sum(map(len, response.parts))
-        if response.status not in _WITHOUT_BODY:
-            response.headers["Content-Length"] = str(size)
         if size <= _PIECE:
+            length = "" if response.status in _WITHOUT_BODY else f"Content-Length: {size}\r\n"
             body = parts if self._has_body else ()
-            await self._line.write(b"".join([self._head_of(response), *body]))
+            await self._line.write(b"".join([self._head_of(response, length), *body]))
             return
+        response.headers["Content-Length"] = str(size)
         await self.begin(response)
         parts.reverse()
         while parts:
@@ -79,9 +79,8 @@ class Reply:
             self._is_chunked = (
                 self._has_body and self._is_modern and "Content-Length" not in response.headers
             )
-            if self._is_chunked:
-                response.headers["Transfer-Encoding"] = "chunked"
-            await self._line.write(self._head_of(response))
+            framing = "Transfer-Encoding: chunked\r\n" if self._is_chunked else ""
+            await self._line.write(self._head_of(response, framing))
 
     async def write(self, piece: bytes | memoryview) -> None:
         if piece and self._has_body:
@@ -93,17 +92,18 @@ class Reply:
         if self._is_chunked:
             await self._line.write(b"0\r\n\r\n")
 
-    def _head_of(self, response: Response) -> bytes:
-        headers = _USUAL_HEADERS | response.headers
+    def _head_of(self, response: Response, framing: str) -> bytes:
         if not (self.keeps_alive and self._is_modern):
-            headers["Connection"] = "keep-alive" if self.keeps_alive else "close"
-        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        if not fields.count("\r") == fields.count("\n") == len(headers):
-            raise ValueError("a response's header has a line break in it")
-        return f"{_opening(response.status, int(time.time()))}{fields}\r\n".encode()
+            framing += f"Connection: {'keep-alive' if self.keeps_alive else 'close'}\r\n"
+        opening = _opening(response.status, int(time.time()), *response.headers.items())
+        return f"{opening}{framing}\r\n".encode()
 
 
-@lru_cache(maxsize=8)
-def _opening(status: int, second: int) -> str:
-    date = formatdate(second, usegmt=True)
-    return f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nDate: {date}\r\n"
+@lru_cache(maxsize=16)
+def _opening(status: int, second: int, *headers: tuple[str, str]) -> str:
+    fields = {"Date": formatdate(second, usegmt=True), **_USUAL_HEADERS, **dict(headers)}
+    lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}"]
+    lines += [f"{name}: {value}" for name, value in fields.items()]
+    if any("\r" in line or "\n" in line for line in lines):
+        raise ValueError("a response's header has a line break in it")
+    return "\r\n".join([*lines, ""])

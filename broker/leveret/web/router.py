@@ -1,7 +1,10 @@
 """Finds the handler of a method and a path."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from leveret.web.errors import HttpError
 
@@ -15,10 +18,12 @@ class Router[H]:
     """In a path such as /api/queues/{vhost}, any part but the first two may be a name in braces.
 
     That stands for a part which is not empty, where no other path has that very part.
+    All paths must be added before any is looked for.
     """
 
     def __init__(self) -> None:
         self._routes: defaultdict[tuple[object, ...], list[_Route[H]]] = defaultdict(list)
+        self.find = lru_cache(self._find)
 
     def add(self, path: str, handler: H, *methods: str) -> None:
         pattern = path.split("/")[1:]
@@ -26,8 +31,12 @@ class Router[H]:
         similar.append(_Route(pattern, dict.fromkeys(methods, handler)))
         similar.sort(key=lambda route: [part.startswith("{") for part in route.pattern])
 
-    def find(self, method: str, parts: list[str]) -> tuple[H, dict[str, str]]:
-        """The handler, and what the names stand for."""
+    def _find(self, method: str, path: str) -> tuple[H, Mapping[str, str]]:
+        """The handler, and what the names stand for. Parts are decoded after the path is split."""
+        try:
+            parts = [unquote(part, errors="strict") for part in path.split("/")[1:]]
+        except UnicodeError:
+            raise HttpError(400, "the request's path is not UTF-8") from None
         allowed: set[str] = set()
         for pattern, handlers in self._routes.get((len(parts), *parts[:2]), ()):
             if (named := _match(pattern, parts)) is not None:

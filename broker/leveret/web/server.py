@@ -19,7 +19,7 @@ Handler = Callable[[Request], Awaitable[Response]]
 
 _USUAL_HEAD = 4096
 _LARGEST_HEAD = 32 * 1024
-_BYTES_PER_HEADER = 128  # of memory, once it is parsed
+_USUAL_LINES = 40
 _MOST_BULKY_HEADS = 256
 _IDLE_SECONDS = 75
 _GOODBYE_SECONDS = 0.1
@@ -94,7 +94,9 @@ class Connection(Line):
     async def _serve_one(self) -> bool:
         """Whether another request may follow."""
         try:
-            request = await self._read_request()
+            if END_OF_HEAD not in self.unread:
+                await self._await_head()
+            request = self._take_request()
         except HttpError as error:
             await Reply(self).send(self._server.explain(error))
             return False
@@ -108,15 +110,14 @@ class Connection(Line):
             await reply.end()
         else:
             self.transport.abort()  # so that the part which was sent cannot pass for the whole
-        if reply.keeps_alive:
+        if reply.keeps_alive and request.body.left:
             await request.body.skip()
         return reply.keeps_alive
 
-    async def _read_request(self) -> Request:
-        if END_OF_HEAD not in self.unread:
-            await self._await_head()
+    def _take_request(self) -> Request:
         head = self.take(self.unread.index(END_OF_HEAD) + len(END_OF_HEAD))
-        self._make_room(max(len(head), head.count(b"\n") * _BYTES_PER_HEADER))
+        if len(head) > _USUAL_HEAD or head.count(b"\n") > _USUAL_LINES:
+            self._admit_bulky_head()
         return Request(head, self)
 
     async def _await_head(self) -> None:
@@ -126,12 +127,13 @@ class Connection(Line):
             seen = len(self.unread)
             if seen >= _LARGEST_HEAD:
                 raise HttpError(431, f"a request's head may have at most {_LARGEST_HEAD} bytes")
-            self._make_room(seen + 1)
+            if seen >= _USUAL_HEAD:
+                self._admit_bulky_head()
             await self.read_more(min(LOOKAHEAD, _LARGEST_HEAD - seen))
 
-    def _make_room(self, size: int) -> None:
+    def _admit_bulky_head(self) -> None:
         """Browsers send the cookies of every program on a host. A crowd may not do the like."""
-        if size > _USUAL_HEAD and self not in (bulky := self._server.with_bulky_heads):
+        if self not in (bulky := self._server.with_bulky_heads):
             if len(bulky) >= _MOST_BULKY_HEADS:
                 raise HttpError(431, "too many requests have large heads just now. Try again")
             bulky.add(self)

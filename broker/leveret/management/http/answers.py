@@ -1,23 +1,28 @@
 """Answers in JSON. Some run to hundreds of megabytes, so they are made in parts, never joined."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
 from leveret.management.catalog_rows import Row
-from leveret.management.pacing import in_slices
+from leveret.management.pacing import fill_for_a_slice
 from leveret.web.responses import Response
 
 AS_JSON = {"Content-Type": "application/json"}
 
 
 async def json_array(rows: Iterable[Row]) -> list[bytes]:
-    parts: list[bytes] = []
-    async for some in in_slices(rows):
-        if encoded := msgspec.json.encode(list(some))[1:-1]:
-            parts += [b"," if parts else b"", encoded]
-    return [b"[", *parts, b"]"]
+    parts, remaining, has_more = [b"["], iter(rows), True
+    while has_more:
+        some: list[Row] = []
+        has_more = fill_for_a_slice(some, remaining)
+        if some:
+            parts += [b"," if len(parts) > 1 else b"", msgspec.json.encode(some)[1:-1]]
+        if has_more:
+            await asyncio.sleep(0)
+    return [*parts, b"]"]
 
 
 async def json_object(fields: Mapping[str, Any]) -> list[bytes]:

@@ -1,6 +1,6 @@
 """A request at one of the broker's doors."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -18,7 +18,7 @@ class Arrival:
     request: Request
     node: Node
     door: Door
-    path_parts: dict[str, str]
+    path_parts: Mapping[str, str]
     operator: Operator | None = None  # once it is known
     relayed_headers: dict[str, str] = field(default_factory=dict)
 

@@ -89,8 +89,9 @@ async def _answer(handler: Handler, arrival: Arrival) -> Response:
         case Response():
             return result
         case dict():
-            chosen = column_chooser(call.request.query.get("columns", ""))(result)
-            return Response(await json_object(chosen), AS_JSON)
+            if call.request.query_text:
+                result = column_chooser(call.request.query.get("columns", ""))(result)
+            return Response(await json_object(result), AS_JSON)
         case None | bool():
             return Response(status=201 if result else 204)
         case Listing():
@@ -101,7 +102,9 @@ async def _answer(handler: Handler, arrival: Arrival) -> Response:
 
 
 async def _list(call: Call, listing: Listing[Any]) -> Response:
-    query = call.query(Query)
+    if not (call.request.query_text or listing.elsewhere or listing.order):
+        return Response(await json_array(map(listing.view, listing.items)), AS_JSON)
+    query = call.query(Query) if call.request.query_text else Query()
     selection = await select(listing, query)
     if query.page is None:
         return Response(await json_array(selection.rows), AS_JSON)

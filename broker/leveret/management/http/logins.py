@@ -1,8 +1,7 @@
 """Who is making a request."""
 
 import asyncio
-import base64
-import contextlib
+import binascii
 import ipaddress
 import json
 from functools import lru_cache, partial
@@ -35,9 +34,10 @@ def _basic_credentials(request: Request) -> tuple[str, bytes]:
         # A browser would add the password that it remembers.
         raise LoginRefused("a page from another site may not change anything here")
     scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
-    credentials = b""
-    with contextlib.suppress(ValueError):
-        credentials = base64.b64decode(encoded) if scheme.lower() == "basic" else b""
+    try:
+        credentials = binascii.a2b_base64(encoded) if scheme.lower() == "basic" else b""
+    except ValueError:
+        credentials = b""
     name, colon, password = credentials.partition(b":")
     if not colon:
         raise LoginRefused("log in with Basic authentication")
@@ -46,12 +46,12 @@ def _basic_credentials(request: Request) -> tuple[str, bytes]:
 
 async def log_in(arrival: Arrival, name: str, password: bytes) -> Operator:
     node, source = arrival.node, source_of(arrival.request)
-    outcome: asyncio.Future[User | Refusal] = asyncio.get_running_loop().create_future()
-    node.scheduler.turn(partial(node.access.log_in, name, password, source, outcome.set_result))
-    verdict = outcome.result() if outcome.done() else await asyncio.shield(outcome)
-    if isinstance(verdict, Refusal):
-        raise LoginRefused(verdict.advice or "wrong user name or password")
-    operator = Operator(node, verdict.name)
+    if not node.access.recognises(name, password, source):
+        outcome: asyncio.Future[User | Refusal] = asyncio.get_running_loop().create_future()
+        node.scheduler.turn(partial(node.access.log_in, name, password, source, outcome.set_result))
+        if isinstance(verdict := await asyncio.shield(outcome), Refusal):
+            raise LoginRefused(verdict.advice or "wrong user name or password")
+    operator = Operator(node, name)
     operator.require(MANAGEMENT)
     return operator
 

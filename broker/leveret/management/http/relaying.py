@@ -3,7 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 
 from leveret.management import peers
-from leveret.management.http.arrivals import Arrival, Endpoint
+from leveret.management.http.arrivals import Arrival
 from leveret.management.http.calls import SECONDS_FOR_BODY
 from leveret.web.requests import Request
 from leveret.web.responses import Response
@@ -14,13 +14,10 @@ _PASSED_ON = ("content-type", "host", "x-reason")
 _NOT_PASSED_BACK = {"Connection", "Date"}
 
 
-async def here_or_elsewhere(endpoint: Endpoint, arrival: Arrival) -> Response:
-    try:
-        return await endpoint(arrival)
-    except peers.Elsewhere as elsewhere:
-        operator, vhost, or_failed = arrival.operator, elsewhere.vhost, elsewhere.or_failed
-        if operator is None or (others := operator.peers) is None:
-            raise InternalError(f"{elsewhere} any more. Try again") from None
+async def relay(arrival: Arrival, elsewhere: peers.Elsewhere) -> Response:
+    operator, vhost, or_failed = arrival.operator, elsewhere.vhost, elsewhere.or_failed
+    if operator is None or (others := operator.peers) is None:
+        raise InternalError(f"{elsewhere} any more. Try again")
     request = arrival.request
     headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
     headers |= arrival.relayed_headers

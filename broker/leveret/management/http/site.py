@@ -16,8 +16,9 @@ from leveret.management.http import (
 )
 from leveret.management.http.arrivals import Arrival, Door, Endpoint
 from leveret.management.http.failures import explain, explain_refusal
-from leveret.management.http.relaying import here_or_elsewhere
+from leveret.management.http.relaying import relay
 from leveret.management.node import Node
+from leveret.management.peers import Elsewhere
 from leveret.web.requests import Request
 from leveret.web.responses import Response
 from leveret.web.router import Router
@@ -56,8 +57,12 @@ class Site:
         try:
             if not self._node.recovered and door != "peer" and request.path not in _PROBES:
                 raise InternalError("the broker is starting or stopping")
-            endpoint, path_parts = router.find(request.method, request.path_parts())
-            return await here_or_elsewhere(endpoint, Arrival(request, self._node, door, path_parts))
+            endpoint, path_parts = router.find(request.method, request.path)
+            arrival = Arrival(request, self._node, door, path_parts)
+            try:
+                return await endpoint(arrival)
+            except Elsewhere as elsewhere:
+                return await relay(arrival, elsewhere)
         except Exception as error:
             return explain(error, request)
 
