@@ -121,7 +121,7 @@ def test_waiting_messages_show_when_they_are_due(leveret, channel):
     for words, status in ((["q"], "waiting to be retried"), (["x", "--delayed"], "delayed")):
         shown = leveret("browse", *words).stdout
         assert status in shown
-        assert "(in 2h " in shown
+        assert "(in 2 h " in shown
     assert "1 delayed message" in leveret("delete", "exchange", "x", status=1).stderr
     assert "1 message " in leveret("delete", "queue", "q", status=1).stderr
     assert leveret.json("delete", "messages", "x", "--delayed", "--all", "-y")["count"] == 1

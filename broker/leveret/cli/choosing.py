@@ -7,10 +7,11 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from leveret.cli import output
-from leveret.cli.output import Row, count_of
+from leveret.cli.output import Row
 from leveret.cli.parameters import not_empty, within
 from leveret.cli.session import Session
 from leveret.client.api import Api
+from leveret.quantities import counted
 
 _PANEL = "Which messages"
 _LARGEST_PAGE = 1000
@@ -122,10 +123,10 @@ class Choice(NamedTuple):
         found = sum(1 for _ in source.messages(self.search, most, truncate=0))
         if not self.search:
             if self.limit and self.limit < source.total:
-                return f"the first {count_of(self.limit, 'message')}"
+                return f"the first {counted(self.limit, 'message')}"
             return f"all messages ({source.total:,} now)"
         more = "at least " if found == _LARGEST_PAGE != self.limit else ""
-        return f"{more}{count_of(found, 'message')} matching {output.as_text(self.search)}"
+        return f"{more}{counted(found, 'message')} matching {output.as_text(self.search)}"
 
 
 def take(source: Source, choice: Choice, verb: str, whither: str = "", **extra: str) -> None:
@@ -136,7 +137,7 @@ def take(source: Source, choice: Choice, verb: str, whither: str = "", **extra: 
     body = choice.search | {"ids": choice.ids or None, "limit": choice.limit} | extra
     patient = Api(session.api.endpoint, _SECONDS_TO_TAKE)
     outcome = patient.post(*source.path, verb, body=body | {"all": choice.is_everything()})
-    taken = count_of(outcome["count"], "message")
+    taken = counted(outcome["count"], "message")
     session.done(f"{_PAST[verb]} {taken} from {source.described}{whither}", **outcome)
     for reason, count in outcome["skipped"].items():
         output.note(f"Skipped {count:,}: {reason}")

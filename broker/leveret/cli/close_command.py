@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from leveret.cli.completion import names_of
-from leveret.cli.output import Row, count_of, some_of
+from leveret.cli.output import Row, some_of
 from leveret.cli.parameters import name_argument, not_empty
 from leveret.cli.session import Session, with_session
 from leveret.client.api import NotFound
+from leveret.quantities import counted
 from leveret.server.logs import printable
 
 app = typer.Typer()
@@ -48,13 +49,13 @@ def close(
     if connection and not names:
         raise NotFound(f"no connection {connection!r}. `leveret list connections` shows them")
     if names:
-        session.confirm(f"close {count_of(len(names), 'connection')}: {some_of(names)}")
+        session.confirm(f"close {counted(len(names), 'connection')}: {some_of(names)}")
     # A header carries bytes, which http.client takes as Latin-1.
     headers = {"X-Reason": printable(reason).encode().decode("latin-1")} if reason else {}
     for name in names:
         with contextlib.suppress(NotFound):  # it has left by itself
             session.api.call("DELETE", "connections", name, headers=headers)
-    session.done(f"Closed {count_of(len(names), 'connection')}", closed=names)
+    session.done(f"Closed {counted(len(names), 'connection')}", closed=names)
 
 
 def _names_of(row: Row) -> tuple[str | None, ...]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from leveret import quantities
 from leveret.cli import output
 from leveret.cli.folders import (
     DataDir,
@@ -55,8 +56,8 @@ def status(session: Session) -> None:
             [
                 node["name"],
                 len(node["vhosts"]),
-                output.size_of(node["mem_used"]),
-                output.span_of(node["uptime"] / 1000),
+                quantities.size(node["mem_used"]),
+                quantities.duration(node["uptime"] / 1000),
             ]
             for node in nodes
         ],

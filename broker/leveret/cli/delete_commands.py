@@ -6,10 +6,10 @@ import typer
 
 from leveret.cli import choosing
 from leveret.cli.choosing import Body, Choice, Delayed, Header, Ids, Key, Limit, Source, Text
-from leveret.cli.output import count_of
 from leveret.cli.parameters import ExchangeName, QueueName
 from leveret.cli.session import Session, with_session
 from leveret.cli.topology_commands import messages_in
+from leveret.quantities import counted
 
 delete = typer.Typer(no_args_is_help=True, help="Delete a queue, an exchange or chosen messages.")
 app = typer.Typer()
@@ -28,8 +28,8 @@ def queue(
 ) -> None:
     """Delete a queue, with its messages and bindings."""
     found, described = session.look_up("queue", name), session.name_of("queue", name)
-    held = count_of(messages_in(found), "message")
-    consumers = count_of(found.get("consumers", 0), "consumer")
+    held = counted(messages_in(found), "message")
+    consumers = counted(found.get("consumers", 0), "consumer")
     session.confirm(f"delete {described}, which has {held} and {consumers}")
     conditions = {"if-empty": if_empty, "if-unused": if_unused}
     session.api.delete("queues", session.vhost, name, query=conditions)
@@ -47,9 +47,9 @@ def exchange(
     found, described = session.look_up("exchange", name), session.name_of("exchange", name)
     path = ("exchanges", session.vhost, name)
     ends = ("source", "destination")
-    lost = count_of(sum(len(session.api.get(*path, "bindings", end)) for end in ends), "binding")
+    lost = counted(sum(len(session.api.get(*path, "bindings", end)) for end in ends), "binding")
     if delayed := found.get("messages_delayed"):
-        lost += f" and {count_of(delayed, 'delayed message')}"
+        lost += f" and {counted(delayed, 'delayed message')}"
     session.confirm(f"delete {described}, which has {lost}")
     session.api.delete(*path, query={"if-unused": if_unused})
     session.done(f"Deleted {described}")
@@ -82,7 +82,7 @@ def purge(session: Session, name: QueueName) -> None:
     """Delete all of a queue's messages, but for those that consumers hold."""
     found, described = session.look_up("queue", name), session.name_of("queue", name)
     held = found.get("messages_ready", 0) + found.get("messages_waiting", 0)
-    session.confirm(f"delete {count_of(held, 'message')} from {described}")
+    session.confirm(f"delete {counted(held, 'message')} from {described}")
     answer = session.api.call("DELETE", "queues", session.vhost, name, "contents")
     count = int(answer.headers.get("X-Message-Count", held))
-    session.done(f"Purged {count_of(count, 'message')} from {described}", count=count)
+    session.done(f"Purged {counted(count, 'message')} from {described}", count=count)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from leveret import quantities
 from leveret.cli import output
 from leveret.cli.output import Row
 from leveret.cli.session import DEFAULT_EXCHANGE
@@ -47,7 +48,7 @@ class MessagePrinter:
 def _headline(message: Row) -> list[str]:
     parts = [message[field] for field in ("id", "status") if field in message]
     parts.append(f"{message['exchange'] or DEFAULT_EXCHANGE} -> {message['routing_key']!r}")
-    parts.append(output.size_of(message["payload_bytes"]))
+    parts.append(quantities.size(message["payload_bytes"]))
     if message["payload_encoding"] != "string":
         parts.append("binary")
     if dict(message["properties"]).get("delivery_mode") == _PERSISTENT:

@@ -6,9 +6,10 @@ lazy import asyncio
 
 import typer
 
-from leveret.cli.output import count_of, say, write_json
+from leveret.cli.output import say, write_json
 from leveret.client.errors import ClientError
 from leveret.migration.report import Report
+from leveret.quantities import counted
 lazy from leveret.migration import launch
 
 app = typer.Typer()
@@ -80,5 +81,5 @@ def _as_lines(report: Report, dry_run: bool) -> list[str]:
     for heading, entries in (("Notes", report.notes), ("Not carried", report.problems())):
         if entries:
             lines += ["", f"{heading}:", *(f"  - {entry}" for entry in entries)]
-    moved = f"Moved {count_of(report.moved(), 'message')}."
+    moved = f"Moved {counted(report.moved(), 'message')}."
     return [*lines, "", "Dry run: nothing was changed." if dry_run else moved]

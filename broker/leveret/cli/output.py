@@ -9,6 +9,7 @@ from typing import Any
 
 lazy from rich.cells import cell_len
 
+from leveret.quantities import relative
 from leveret.server.logs import printable
 
 Row = dict[str, Any]
@@ -100,31 +101,9 @@ def as_typed(value: object) -> str:
     return str(value) if is_word else json.dumps(value, ensure_ascii=False)
 
 
-def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def some_of(names: Sequence[str], most: int = 5) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + rest
-
-
-def size_of(size: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if size < 1024:
-            return f"{size:,.0f} B" if unit == "B" else f"{size:.1f} {unit}"
-        size /= 1024
-    return f"{size:,.1f} TiB"
-
-
-def span_of(seconds: float) -> str:
-    """In its two largest units."""
-    minutes, seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    parts = [f"{days}d", f"{hours}h", f"{minutes}m", f"{seconds}s"]
-    first = 0 if days else 1 if hours else 2 if minutes else 3
-    return " ".join(parts[first : first + 2])
 
 
 def moment_of(milliseconds: int) -> str:
@@ -133,6 +112,4 @@ def moment_of(milliseconds: int) -> str:
         when = datetime.fromtimestamp(milliseconds / 1000)
     except ValueError, OverflowError, OSError:
         return "in the far future"
-    ahead = milliseconds / 1000 - datetime.now().timestamp()
-    relation = f"in {span_of(ahead)}" if ahead > 0 else f"{span_of(-ahead)} ago"
-    return f"{when:%Y-%m-%d %H:%M:%S} ({relation})"
+    return f"{when:%Y-%m-%d %H:%M:%S} ({relative(milliseconds)})"

@@ -6,10 +6,11 @@ import typer
 
 from leveret.cli import output
 from leveret.cli.list_command import write_listing
-from leveret.cli.output import Row, count_of
+from leveret.cli.output import Row
 from leveret.cli.parameters import name_argument, table_of
 from leveret.cli.session import Session, with_session
 from leveret.cli.topology_commands import discarding
+from leveret.quantities import counted
 
 policies = typer.Typer(no_args_is_help=True, help="Give settings to all queues that match a name.")
 app = typer.Typer()
@@ -110,5 +111,5 @@ def _governed(session: Session, name: str, operator: bool) -> str:
         rows = session.api.get(kind, session.vhost, query={"columns": field})
         return sum(row.get(field) == name for row in rows)
 
-    queues, exchanges = count_of(count("queues"), "queue"), count("exchanges")
-    return f"{queues} and {count_of(exchanges, 'exchange')}" if exchanges else queues
+    queues, exchanges = counted(count("queues"), "queue"), count("exchanges")
+    return f"{queues} and {counted(exchanges, 'exchange')}" if exchanges else queues

@@ -12,7 +12,7 @@ import typer
 
 from leveret.cli import output
 from leveret.cli.completion import names_of
-from leveret.cli.output import Row, count_of
+from leveret.cli.output import Row
 from leveret.cli.parameters import (
     ExchangeName,
     Headers,
@@ -25,6 +25,7 @@ from leveret.cli.parameters import (
 )
 from leveret.cli.session import DEFAULT_EXCHANGE, Session, can_ask, with_session
 from leveret.client.errors import ClientError
+from leveret.quantities import counted
 
 app = typer.Typer()
 
@@ -99,9 +100,9 @@ def publish(
             count += 1
     except ClientError, KeyboardInterrupt:
         if count:
-            output.note(f"Published {count_of(count, 'message')} before this")
+            output.note(f"Published {counted(count, 'message')} before this")
         raise
-    sentence = f"Published {count_of(count, 'message')} to {session.name_of(kind, name)}"
+    sentence = f"Published {counted(count, 'message')} to {session.name_of(kind, name)}"
     session.done(sentence, count=count)
 
 
@@ -156,7 +157,7 @@ def explain(
     if session.as_json:
         output.write_json(route)
     else:
-        reached = count_of(len(route["queues"]), "queue") if route["routed"] else "no queue"
+        reached = counted(len(route["queues"]), "queue") if route["routed"] else "no queue"
         output.heading(f"It would reach {reached}")
         output.say(*(f"  {_describe(step)}" for step in route["steps"]))
         output.say(*(f"  {remark}" for remark in route["remarks"]))

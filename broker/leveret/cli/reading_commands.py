@@ -9,10 +9,11 @@ import typer
 from leveret.cli import output
 from leveret.cli.choosing import Body, Delayed, Header, Key, Limit, Source, Text, search_for
 from leveret.cli.message_view import Full, MessagePrinter, Raw
-from leveret.cli.output import Row, count_of
+from leveret.cli.output import Row
 from leveret.cli.parameters import ExchangeName, QueueName, name_argument, within
 from leveret.cli.session import Session, with_session
 from leveret.client.errors import ClientError
+from leveret.quantities import counted
 
 app = typer.Typer()
 
@@ -78,7 +79,7 @@ def _print_found(
 ) -> None:
     for message in source.messages(search, most, printer.truncate, start):
         printer.print(message)
-    summary = f"{printer.count:,} of {count_of(source.total, 'message')} in {source.described}"
+    summary = f"{printer.count:,} of {counted(source.total, 'message')} in {source.described}"
     if source.next and any(source.messages({}, 1, 0, following := source.next)):
         output.note(f"{summary}. Go on with --start {following}")
     elif not source.session.as_json:
@@ -108,7 +109,7 @@ def tail(
             if "error" in event:
                 raise ClientError(event["error"])
             if "missed" in event:
-                output.note(f"Missed {count_of(event['missed'], 'message')}, which came too fast")
+                output.note(f"Missed {counted(event['missed'], 'message')}, which came too fast")
                 continue
             printer.print(event)
             if printer.count == limit:
@@ -146,7 +147,7 @@ def get(
     found, described = session.look_up("queue", name), session.name_of("queue", name)
     if remove:
         ready = found.get("messages_ready", 0)
-        taken = f"up to {count_of(count, 'message')}"
+        taken = f"up to {counted(count, 'message')}"
         session.confirm(f"take {taken} out of {described}, which has {ready:,} ready")
     while left := count - printer.count:
         body = {
@@ -162,4 +163,4 @@ def get(
     if not printer.count:
         raise ClientError(f"no message is ready in {described}")
     if not remove and not session.as_json and not raw:
-        output.note(f"Put {count_of(printer.count, 'message')} back. --remove takes them for good")
+        output.note(f"Put {counted(printer.count, 'message')} back. --remove takes them for good")

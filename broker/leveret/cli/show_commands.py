@@ -2,6 +2,7 @@
 
 import typer
 
+from leveret import quantities
 from leveret.cli import output
 from leveret.cli.kinds import KINDS
 from leveret.cli.list_command import write_rows
@@ -31,8 +32,8 @@ def queue(session: Session, name: QueueName) -> None:
         {
             "Type": _nature(found),
             "Messages": depths_of(found),
-            "Size": f"{output.size_of(found.get('message_bytes_ready', 0))} ready",
-            "Oldest": None if age is None else f"ready for {output.span_of(age)}",
+            "Size": f"{quantities.size(found.get('message_bytes_ready', 0))} ready",
+            "Oldest": None if age is None else f"ready for {quantities.duration(age)}",
             "Per second": rates_of(found),
             "Consumers": found.get("consumers"),
             "Arguments": KINDS["queues"].shown("arguments", found["arguments"]),

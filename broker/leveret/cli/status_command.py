@@ -2,11 +2,13 @@
 
 import typer
 
+from leveret import quantities
 from leveret.addresses import authority
 from leveret.cli import output
-from leveret.cli.output import Row, count_of, size_of
+from leveret.cli.output import Row
 from leveret.cli.session import Session, with_session
 from leveret.client.api import Api, ApiError
+from leveret.quantities import counted
 
 app = typer.Typer()
 
@@ -45,7 +47,7 @@ def _problem(api: Api, check: str) -> str | None:
 
 def _facts(overview: Row) -> Row:
     def counts(*kinds: str) -> list[str]:
-        return [count_of(overview["object_totals"][f"{kind}s"], kind) for kind in kinds]
+        return [counted(overview["object_totals"][f"{kind}s"], kind) for kind in kinds]
 
     return {
         "Listening": list(map(_address, overview.get("listeners", ()))),
@@ -63,12 +65,12 @@ def _address(listener: Row) -> str:
 def _node_facts(node: Row | None) -> Row:
     if node is None:
         return {}
-    reserve = size_of(node["disk_free_limit"])
+    reserve = quantities.size(node["disk_free_limit"])
     return {
-        "Memory": f"{size_of(node['mem_used'])} of {size_of(node['mem_limit'])}",
-        "Disk": f"{size_of(node['disk_free'])} free, of which {reserve} is kept in reserve",
+        "Memory": f"{quantities.size(node['mem_used'])} of {quantities.size(node['mem_limit'])}",
+        "Disk": f"{quantities.size(node['disk_free'])} free, of which {reserve} is kept in reserve",
         "Data folder": node["db_dir"],
-        "Process": f"{node['os_pid']}, up for {output.span_of(node['uptime'] / 1000)}",
+        "Process": f"{node['os_pid']}, up for {quantities.duration(node['uptime'] / 1000)}",
     }
 
 

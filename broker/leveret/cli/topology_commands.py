@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from leveret.cli import output
-from leveret.cli.output import Row, count_of
+from leveret.cli.output import Row
 from leveret.cli.parameters import (
     ExchangeName,
     NewName,
@@ -18,6 +18,7 @@ from leveret.cli.parameters import (
 from leveret.cli.session import Session, with_session
 from leveret.client.api import ApiError, NotFound
 from leveret.client.errors import ClientError
+from leveret.quantities import counted
 
 declare = typer.Typer(no_args_is_help=True, help="Create a queue or an exchange.")
 app = typer.Typer()
@@ -186,7 +187,7 @@ def alter(
             raise NotFound(f"{problem}. It has {output.some_of(list(kept), 20)}")
         del kept[each]
     if (limits := discarding(changes)) and (count := messages_in(found)):
-        held = count_of(count, "message")
+        held = counted(count, "message")
         session.confirm(f"apply {limits} to {described}, which may discard some of its {held}")
     session.api.put("queues", session.vhost, name, "arguments", body={"arguments": kept | changes})
     now = session.look_up("queue", name)["arguments"]

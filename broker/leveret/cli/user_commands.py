@@ -10,10 +10,10 @@ from leveret.cli import output
 from leveret.cli.completion import names_of
 from leveret.cli.limits import change_limits
 from leveret.cli.list_command import write_listing
-from leveret.cli.output import count_of
 from leveret.cli.parameters import NewName, Pairs, UserName, not_empty, tags_of
 from leveret.cli.session import Session, can_ask, with_session
 from leveret.client.errors import ClientError
+from leveret.quantities import counted
 
 users = typer.Typer(no_args_is_help=True, help="Manage users, their passwords and permissions.")
 app = typer.Typer()
@@ -214,7 +214,7 @@ def limit(session: Session, name: UserName, limits: Pairs = None) -> None:
 def delete(session: Session, name: UserName) -> None:
     """Delete a user, and close their connections."""
     session.look_up("user", name)
-    connections = count_of(len(session.api.get("connections", "username", name)), "connection")
+    connections = counted(len(session.api.get("connections", "username", name)), "connection")
     session.confirm(f"delete user {name!r} with their permissions, and close {connections}")
     session.api.delete("users", name)
     session.done(f"Deleted user {name!r}")

@@ -8,10 +8,11 @@ import typer
 from leveret.cli import output
 from leveret.cli.limits import change_limits
 from leveret.cli.list_command import write_listing
-from leveret.cli.output import Row, count_of
+from leveret.cli.output import Row
 from leveret.cli.parameters import NewName, Pairs, VhostName, tags_of
 from leveret.cli.session import Session, with_session
 from leveret.client.errors import ClientError
+from leveret.quantities import counted
 
 vhosts = typer.Typer(no_args_is_help=True, help="Manage virtual hosts and their limits.")
 app = typer.Typer()
@@ -89,8 +90,8 @@ def delete(session: Session, name: VhostName) -> None:
     """Delete a vhost, with everything in it."""
     found, contents = session.look_up("vhost", name), "everything in it"
     if "problem" not in found:
-        queues = count_of(len(session.api.get("queues", name, query={"columns": "name"})), "queue")
-        contents += f", including {queues} and {count_of(found.get('messages', 0), 'message')}"
+        queues = counted(len(session.api.get("queues", name, query={"columns": "name"})), "queue")
+        contents += f", including {queues} and {counted(found.get('messages', 0), 'message')}"
     session.confirm(f"delete vhost {name!r} with {contents}")
     session.api.delete("vhosts", name)
     session.done(f"Deleted vhost {name!r}")

@@ -7,8 +7,8 @@ import time
 import psutil
 
 from leveret.connections.alarms import LEAST_ALLOWANCE, Alarms
+from leveret.quantities import size
 from leveret.server.memory import available_memory, return_freed_memory
-from leveret.server.setting_types import MIB
 from leveret.server.settings import Settings
 from leveret.storage.compaction import Space
 from leveret.storage.data_folder import DataFolder
@@ -46,13 +46,10 @@ class ResourceMonitor:
         memory = self.memory_used > self.memory_limit * (1 - _LIFT_MARGIN * alarms.memory)
         disk = self.disk_free < self.disk_reserve * (1 + _LIFT_MARGIN * alarms.disk)
         if memory != alarms.memory:
-            _report(
-                "memory",
-                memory,
-                f"{_mib(self.memory_used)} used, {_mib(self.memory_limit)} allowed",
-            )
+            used, allowed = size(self.memory_used), size(self.memory_limit)
+            _report("memory", memory, f"{used} used, {allowed} allowed")
         if disk != alarms.disk:
-            _report("disk", disk, f"{_mib(self.disk_free)} free, {_mib(self.disk_reserve)} wanted")
+            _report("disk", disk, f"{size(self.disk_free)} free, {size(self.disk_reserve)} wanted")
         self.space = Space(self.disk_free, disk)
         exhausted = self.disk_free < min(self.disk_reserve // 2, 4 * folder.segment_size)
         with contextlib.suppress(OSError):
@@ -72,7 +69,3 @@ def _report(resource: str, raised: bool, figures: str) -> None:
         )
     else:
         logger.info("No longer low on %s (%s)", resource, figures)
-
-
-def _mib(size: int) -> str:
-    return f"{size / MIB:,.0f} MiB"

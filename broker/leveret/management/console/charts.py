@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from leveret.management.console.wording import unit_of_size
 from leveret.management.sampling import READY, SECONDS_BETWEEN_ROUNDS, UNACKED, Sample, Usage
 from leveret.management.views.stats import ACKED, DELIVERED, PUBLISHED
+from leveret.quantities import unit_of_size
 
 _SPANS = (60, 120, 240, 600)  # in seconds; a young broker gets a shorter one
 _ROUND_TOPS = (1, 2, 4, 6, 8, 10)

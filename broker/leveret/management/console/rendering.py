@@ -6,7 +6,7 @@ from typing import Any
 
 lazy import jinja2  # a broker that serves only the API and probes never needs it
 
-from leveret import __version__
+from leveret import __version__, quantities
 from leveret.management.console import fields, links, wording
 from leveret.management.pacing import in_slices
 
@@ -49,13 +49,13 @@ class Templates:
 _FILTERS = (
     fields.format_nested,
     fields.format_pairs,
-    wording.counted,
-    wording.duration,
+    quantities.counted,
+    quantities.duration,
+    quantities.number,
+    quantities.relative,
+    quantities.size,
     wording.hex_dump,
     wording.moment,
-    wording.number,
-    wording.relative,
     wording.sentence,
     wording.short_number,
-    wording.size,
 )

@@ -7,9 +7,9 @@ from leveret.management.browsing import BrowseForm, Choice, MoveForm
 from leveret.management.catalog_rows import Row
 from leveret.management.console.fields import Fields
 from leveret.management.console.visits import Context, Done, Section, Visit
-from leveret.management.console.wording import counted
 from leveret.management.forms import from_fields
 from leveret.management.views.topology import exchange_view, queue_view
+from leveret.quantities import counted
 from leveret.web.responses import Response
 
 section = Section()

@@ -8,13 +8,13 @@ from leveret.management.console import charts
 from leveret.management.console.links import link, object_link
 from leveret.management.console.paging import main_list, side_list
 from leveret.management.console.visits import Context, Done, Section, Visit
-from leveret.management.console.wording import counted
 from leveret.management.forms import QueueForm
 from leveret.management.listing import Listing
 from leveret.management.sampling import Sampler
 from leveret.management.views.clients import consumer_view
 from leveret.management.views.stats import DELIVERED, PUBLISHED
 from leveret.management.views.topology import oldest_message_age, queue_view
+from leveret.quantities import counted
 from leveret.queues.queue import Queue
 
 section = Section()
