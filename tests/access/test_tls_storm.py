@@ -51,6 +51,18 @@ async def test_a_crowd_takes_turns_at_the_tls_handshake():
     assert max(Counter(context.began).values()) <= 8
 
 
+async def test_those_that_stall_make_way_long_before_their_time_is_up():
+    with ExitStack() as stack:
+        acceptor, context, _ = await greet(stack, memory=8 << 20)
+
+        for _ in range(600):
+            if len(context.began) < CLIENTS:
+                await asyncio.sleep(0.05)
+        await acceptor.close()
+
+    assert len(context.began) == CLIENTS
+
+
 async def test_only_as_many_begin_as_there_is_memory_for():
     with ExitStack() as stack:
         acceptor, context, clients = await greet(stack, memory=4 << 20)

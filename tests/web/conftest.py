@@ -42,6 +42,9 @@ class Site:
     async def header(self, request):
         return Response([request.headers["x-word"].encode()], {"X-Name": request.query["name"]})
 
+    async def cookie(self, request):
+        return Response([request.cookie("ours").encode()])
+
     async def large(self, request):
         return Response([bytes([number]) * 700_000 for number in range(10)])
 

@@ -131,9 +131,21 @@ def test_a_large_response_arrives_whole_and_head_gets_only_its_length(ask):
     assert answers.next() == (200, b"hello ")
 
 
-@pytest.mark.parametrize("version", [b"1.0", b"1.1"])
-def test_a_stream_ends(ask, version):
-    assert ask(b"GET /stream HTTP/%b\r\n\r\n" % version).next() == (200, b"one two")
+@pytest.mark.parametrize(("version", "stays"), [(b"1.0", False), (b"1.1", True)])
+def test_a_stream_keeps_the_connection_if_it_can_mark_its_end(ask, version, stays):
+    answers = ask(b"GET /stream HTTP/%b\r\nConnection: keep-alive\r\n\r\n" % version + HELLO)
+
+    assert answers.next() == (200, b"one two")
+    assert (not answers.last.will_close and answers.next() == (200, b"hello ")) == stays
+
+
+def test_a_client_that_leaves_early_is_no_error(site, dial, caplog):
+    for _ in range(50):
+        with dial() as client:
+            client.sendall(b"GET /hello HTTP/1.0\r\n\r\n")
+
+    wait_until(lambda: site.served == 50 and not site.server.connections, "all to be let go")
+    assert caplog.text == ""
 
 
 def test_a_stream_that_fails_cannot_pass_for_whole(ask):
@@ -157,8 +169,21 @@ def test_requests_wait_while_a_response_is_not_read(site, ask):
     assert site.served < 10
 
 
-def test_letters_that_were_not_escaped_are_taken_as_utf_8(ask):
-    assert ask("GET /hello?name=Zoë HTTP/1.1\r\n\r\n".encode()).next()[1].decode() == "hello Zoë"
+@pytest.mark.parametrize("cookie", ["", "x" * 3000], ids=["one read", "two reads"])
+def test_letters_that_were_not_escaped_are_taken_as_utf_8(ask, cookie):
+    request = f"GET /hello?name=Zoë HTTP/1.1\r\nCookie: {cookie}\r\n\r\n"
+
+    assert ask(request.encode()).next()[1].decode() == "hello Zoë"
+
+
+def test_a_name_that_is_repeated_in_a_query_has_its_first_value(ask):
+    assert ask(b"GET /hello?name=a&name=b HTTP/1.1\r\n\r\n").next() == (200, b"hello a")
+
+
+def test_a_cookie_is_found_among_other_programs(ask):
+    request = b'GET /cookie HTTP/1.1\r\nCookie: a={"b": [1]}; c\r\nCookie: ours=1; d=\r\n\r\n'
+
+    assert ask(request).next() == (200, b"1")
 
 
 def test_repeated_headers_are_joined(ask):

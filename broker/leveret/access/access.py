@@ -174,7 +174,7 @@ def _is_loopback(host: str) -> bool:
     return (address := _address_in(host)) is not None and address.is_loopback
 
 
-def _is_in(network: ipaddress.IPv4Network | ipaddress.IPv6Network, host: str) -> bool:
+def _is_in(network: Network, host: str) -> bool:
     """A network of all addresses also has the hosts that are only described."""
     address = _address_in(host)
     return not network.prefixlen or (address is not None and address in network)

@@ -66,9 +66,10 @@ class Acceptor:
                 await self._loop.connect_accepted_socket(service.make_protocol, client)
             else:
                 await self._handshakes.shake(client, service.tls, service.make_protocol)
-        except BaseException:
+        except BaseException as error:
             client.close()
-            raise
+            if not isinstance(error, ConnectionError):
+                raise
 
     async def close(self) -> None:
         """The listeners stay open."""

@@ -10,6 +10,7 @@ from leveret.server.tls_layer import LARGEST_READ, TlsLayer
 _HELLOS_PER_ROUND = 8  # answering one takes a millisecond
 _MOST_BYTES_EACH = 256 * 1024  # OpenSSL makes room for the size that a message announces
 _LEAST_SECONDS = 0.1
+_SECONDS_IN_A_CRUSH = 1
 
 
 class TlsHandshakes:
@@ -40,10 +41,18 @@ class TlsHandshakes:
             layer = TlsLayer(context, make_protocol, self._scratch)
             await self._loop.connect_accepted_socket(lambda: layer, client)
             try:
-                await asyncio.wait([layer.handshake_over], timeout=seconds_left)
+                await self._await_end(layer, seconds_left)
             finally:
                 if not layer.handshake_over.done():
                     layer.abort()
+
+    async def _await_end(self, layer: TlsLayer, seconds: float) -> None:
+        """One that stalls makes way soon, or a few hundred could keep everyone else out."""
+        while seconds > 0:
+            await asyncio.wait([layer.handshake_over], timeout=min(seconds, _SECONDS_IN_A_CRUSH))
+            if layer.handshake_over.done() or self._room.locked():
+                return
+            seconds -= _SECONDS_IN_A_CRUSH
 
     async def _speaks_in_time(self, client: socket.socket) -> bool:
         has_spoken = asyncio.Event()

@@ -15,6 +15,7 @@ from typing import Any, cast
 logger = logging.getLogger(__name__)
 
 LARGEST_READ = 256 * 1024
+_LEAST_READ = 2048
 _RECORD = 16 * 1024
 
 _Bytes = bytes | bytearray | memoryview
@@ -23,7 +24,8 @@ _Bytes = bytes | bytearray | memoryview
 class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
     """The socket's protocol, and the transport of the one that it makes after the handshake.
 
-    Layers can share `scratch`, of LARGEST_READ bytes.
+    Records are passed on whole, to `data_received`. So a buffered protocol needs that method too,
+    and its buffer only says how much to read. Layers can share `scratch`, of LARGEST_READ bytes.
     """
 
     def __init__(
@@ -46,9 +48,10 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
         self._socket = cast(asyncio.Transport, transport)
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        if isinstance(self._protocol, asyncio.BufferedProtocol):  # which only sets the pace
-            return self._scratch[: len(memoryview(self._protocol.get_buffer(sizehint)))]
-        return self._scratch if self._protocol else self._scratch[: _RECORD // 4]
+        if isinstance(self._protocol, asyncio.BufferedProtocol):
+            wanted = len(memoryview(self._protocol.get_buffer(sizehint)))
+            return self._scratch[: max(wanted, _LEAST_READ)]
+        return self._scratch if self._protocol else self._scratch[:_LEAST_READ]
 
     def buffer_updated(self, nbytes: int) -> None:
         if self._has_said_goodbye:

@@ -15,29 +15,30 @@ _HEAD_OF_CHUNKS = b"PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\nConnection: 
 
 
 class Body:
-    __slots__ = ("_content", "_is_chunked", "_line", "_wants_invitation", "left")
-
     def __init__(self, head: Head, line: Line) -> None:
         self._line = line
         self._content: bytes | None = None
-        self.left = 0
-        self._is_chunked = self._wants_invitation = False
-        if "content-length" in head.headers or "transfer-encoding" in head.headers:
-            self.left, self._is_chunked = _length_of(head), "transfer-encoding" in head.headers
-            self._wants_invitation = head.headers.get("expect", "").lower() == "100-continue"
+        self.left = 0  # of one whose length is known
+        self._is_chunked = "transfer-encoding" in head.headers
+        self._wants_invitation = False
+        if self._is_chunked or "content-length" in head.headers:
+            self.left = _length_of(head)
+            expects = head.headers.get("expect", "").lower() == "100-continue"
+            self._wants_invitation = expects and head.is_modern
+        # If so, there is no telling where the next request begins.
+        self._end_is_in_doubt = self._is_chunked or self._wants_invitation
 
     async def read(self, largest: int, seconds: float) -> bytes:
         """It can be read again."""
         if self._content is None:
             _check_size(self.left, largest)
             if self._wants_invitation:
-                self._wants_invitation = False
                 await self._line.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self._end_is_in_doubt = True
             reading = self._read_chunks(largest) if self._is_chunked else self._read_whole()
             try:
                 self._content = await asyncio.wait_for(reading, seconds)
             except TimeoutError:
-                self.left = _WORTH_SKIPPING + 1
                 raise HttpError(408, "the body did not arrive in time") from None
         return self._content
 
@@ -45,6 +46,7 @@ class Body:
         content = BytesIO()
         while self.left:
             content.write(await self._next_piece(LARGEST_READ))
+        self._end_is_in_doubt = False
         return content.getvalue()
 
     async def _next_piece(self, most: int) -> bytearray:
@@ -63,17 +65,18 @@ class Body:
                 await self._line.read_more(min(largest, _CHUNKS_READ))
             try:
                 feed(parser, self._line.take(_CHUNKS_READ))
-                self._is_chunked = not chunks.have_ended
             except HttpError:
-                if not chunks.have_ended:  # or else it has only run into the next request
+                # Or else it has run into the next request, which its client will have to repeat.
+                if not chunks.have_ended:
                     raise
+            else:
+                self._end_is_in_doubt = not chunks.have_ended
             _check_size(chunks.content.tell(), largest)
         return chunks.content.getvalue()
 
     def can_be_skipped(self) -> bool:
         """Whether what is left of it can, so that the connection serves another request."""
-        is_in_doubt = self._is_chunked or (self._wants_invitation and self.left > 0)
-        return not is_in_doubt and self.left <= _WORTH_SKIPPING
+        return not self._end_is_in_doubt and self.left <= _WORTH_SKIPPING
 
     async def skip(self) -> None:
         while self.left:

@@ -64,7 +64,9 @@ class _Fields:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         key, text = name.decode().lower(), value.strip().decode(errors="surrogateescape")
-        self.headers[key] = f"{self.headers[key]}, {text}" if key in self.headers else text
+        if key in self.headers:
+            text = self.headers[key] + ("; " if key == "cookie" else ", ") + text
+        self.headers[key] = text
 
 
 def feed(parser: httptools.HttpRequestParser, data: bytes | bytearray) -> None:

@@ -6,6 +6,7 @@ from typing import cast
 
 LOOKAHEAD = 2048  # read unasked: the start of a request, or the news that the client has gone
 LARGEST_READ = 256 * 1024
+_SECONDS_TO_TAKE = 120  # what has been written: a stalled backup holds up compaction
 
 
 class Line(asyncio.BufferedProtocol):
@@ -26,14 +27,14 @@ class Line(asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        self.transport.set_write_buffer_limits(LOOKAHEAD)
+        self.transport.set_write_buffer_limits(0)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._timer is not None:
             self._timer.cancel()
 
-    def give(self, seconds: float) -> None:
-        """Hangs up after that long, unless this is called again. Putting it off is cheap."""
+    def hang_up_in(self, seconds: float) -> None:
+        """Unless this is called again meanwhile. Putting it off is cheap."""
         self._deadline = self.loop.time() + seconds
         if self._deadline < self._timer_due:
             self._set_timer()
@@ -82,11 +83,14 @@ class Line(asyncio.BufferedProtocol):
             self._appetite = LOOKAHEAD
 
     async def write(self, data: bytes | memoryview) -> None:
-        """Returns once the kernel has nearly all of it."""
+        """Returns once the kernel has it."""
         if not self.transport.is_closing():
             self.transport.write(data)
-        while self._is_congested or self.transport.is_closing():
-            await self._wait()
+        if self._is_congested or self.transport.is_closing():
+            self.hang_up_in(_SECONDS_TO_TAKE)
+            while self._is_congested or self.transport.is_closing():
+                await self._wait()
+            self.hang_up_in(math.inf)
 
     def pause_writing(self) -> None:
         self._is_congested = True

@@ -13,12 +13,15 @@ class Request(Head):
         super().__init__(raw_head)
         self._transport = line.transport
         self.body = Body(self, line)
-        self.reply = Reply(line, self.is_modern, has_body=self.method != "HEAD")
+        self.reply = Reply(line, self, self.body)
 
     @cached_property
     def query(self) -> dict[str, str]:
-        """Of a name that is repeated, the last value."""
-        return dict(self.query_pairs()) if self.query_text else {}
+        """Of a name that is repeated, the first value."""
+        query: dict[str, str] = {}
+        for name, value in self.query_pairs():
+            query.setdefault(name, value)
+        return query
 
     def query_values(self, name: str) -> list[str]:
         return [value for key, value in self.query_pairs() if key == name]

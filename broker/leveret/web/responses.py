@@ -6,10 +6,11 @@ from email.utils import formatdate
 from functools import lru_cache
 from http import HTTPStatus
 
+from leveret.web.bodies import Body
+from leveret.web.heads import Head
 from leveret.web.line import Line
 
 _PIECE = 256 * 1024
-_SECONDS_FOR_A_PIECE = 120
 _WITHOUT_BODY = (204, 304)
 _USUAL_HEADERS = {
     "Server": "Leveret",
@@ -37,22 +38,15 @@ class Response:
 class Reply:
     """Writes one response: a whole one, or one that is begun and then written piece by piece."""
 
-    __slots__ = (
-        "_has_body",
-        "_is_chunked",
-        "_is_modern",
-        "_line",
-        "begun",
-        "keeps_alive",
-    )
-
-    def __init__(self, line: Line, is_modern: bool = False, has_body: bool = True) -> None:
+    def __init__(self, line: Line, head: Head | None = None, body: Body | None = None) -> None:
+        """They are the request's, unless it could not be parsed."""
         self._line = line
-        self._is_modern = is_modern
-        self._has_body = has_body
+        self._request_body = body
+        self._is_modern = head is not None and head.is_modern
+        self._has_body = head is None or head.method != "HEAD"
         self._is_chunked = False
+        self.keeps_alive = head is not None and head.keeps_alive
         self.begun: Response | None = None
-        self.keeps_alive = False
 
     async def send(self, response: Response) -> None:
         parts, size = response.parts, sum(map(len, response.parts))
@@ -67,7 +61,6 @@ class Reply:
         while parts:
             part = memoryview(parts.pop())
             for at in range(0, len(part), _PIECE):
-                self._line.give(_SECONDS_FOR_A_PIECE)
                 await self.write(part[at : at + _PIECE])
                 await asyncio.sleep(0)
 
@@ -76,9 +69,9 @@ class Reply:
         if self.begun is None:
             self.begun = response
             self._has_body = self._has_body and response.status not in _WITHOUT_BODY
-            self._is_chunked = (
-                self._has_body and self._is_modern and "Content-Length" not in response.headers
-            )
+            if self._has_body and "Content-Length" not in response.headers:
+                self._is_chunked = self._is_modern
+                self.keeps_alive &= self._is_chunked  # or else only closing can end it
             framing = "Transfer-Encoding: chunked\r\n" if self._is_chunked else ""
             await self._line.write(self._head_of(response, framing))
 
@@ -93,6 +86,8 @@ class Reply:
             await self._line.write(b"0\r\n\r\n")
 
     def _head_of(self, response: Response, framing: str) -> bytes:
+        if self._request_body is not None and not self._request_body.can_be_skipped():
+            self.keeps_alive = False
         if not (self.keeps_alive and self._is_modern):
             framing += f"Connection: {'keep-alive' if self.keeps_alive else 'close'}\r\n"
         opening = _opening(response.status, int(time.time()), *response.headers.items())

@@ -1,6 +1,7 @@
 """Serves each connection's requests, one at a time. An idle connection has no task."""
 
 import asyncio
+import contextlib
 import logging
 import math
 from collections.abc import Awaitable, Callable
@@ -21,6 +22,7 @@ _USUAL_HEAD = 4096
 _LARGEST_HEAD = 32 * 1024
 _USUAL_LINES = 40
 _MOST_BULKY_HEADS = 256
+_AS_ASCII = bytes(range(128)).ljust(256, b"x")
 _IDLE_SECONDS = 75
 _GOODBYE_SECONDS = 0.1
 
@@ -61,7 +63,7 @@ class Connection(Line):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._server.connections.add(self)
-        self.give(self._server.patience)
+        self.hang_up_in(self._server.patience)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -100,16 +102,16 @@ class Connection(Line):
         except HttpError as error:
             await Reply(self).send(self._server.explain(error))
             return False
-        self.give(math.inf)
+        self.hang_up_in(math.inf)
         response, reply = await self._handler(request), request.reply
-        self.give(_IDLE_SECONDS)
         if reply.begun is None:
-            reply.keeps_alive = request.keeps_alive and request.body.can_be_skipped()
             await reply.send(response)
         elif reply.begun is response:
             await reply.end()
         else:
             self.transport.abort()  # so that the part which was sent cannot pass for the whole
+            return False
+        self.hang_up_in(_IDLE_SECONDS)
         if reply.keeps_alive and request.body.left:
             await request.body.skip()
         return reply.keeps_alive
@@ -123,7 +125,7 @@ class Connection(Line):
     async def _await_head(self) -> None:
         checker, seen = httptools.HttpRequestParser(None), 0  # tells an AMQP client at once
         while self.unread.find(END_OF_HEAD, max(seen - len(END_OF_HEAD), 0)) < 0:
-            feed(checker, self.unread[seen:])
+            feed(checker, self.unread[seen:].translate(_AS_ASCII))
             seen = len(self.unread)
             if seen >= _LARGEST_HEAD:
                 raise HttpError(431, f"a request's head may have at most {_LARGEST_HEAD} bytes")
@@ -141,9 +143,10 @@ class Connection(Line):
     async def _take_leave(self) -> None:
         """Closing at once could make the kernel drop the response, if the client sends more."""
         self._server.with_bulky_heads.discard(self)
-        self.give(self._server.patience)
+        self.hang_up_in(self._server.patience)
         if not self.transport.is_closing():
-            self.transport.write_eof()
+            with contextlib.suppress(OSError):  # the client has gone, as the next read will tell
+                self.transport.write_eof()
         while True:
             self.unread = bytearray()
             await self.read_more(LOOKAHEAD)

@@ -1,6 +1,5 @@
 """The broker as a whole: overview, node, health, global parameters and definitions."""
 
-import asyncio
 from io import BytesIO
 from itertools import chain
 
@@ -25,7 +24,6 @@ route = Routes()
 
 _PIECE = 1 << 16
 _CHECKS = "/health/checks/"
-_SECONDS_FOR_A_PIECE = 120  # of a backup: a stalled download must not hold up compaction for ever
 
 
 class _Name(Struct):
@@ -49,7 +47,7 @@ async def download_backup(call: Call) -> object:
     async with backup_of(call.node) as pieces:
         await reply.begin(response)
         async for piece in pieces:
-            await asyncio.wait_for(reply.write(piece), _SECONDS_FOR_A_PIECE)
+            await reply.write(piece)
     return response
 
 
