@@ -232,3 +232,9 @@ def test_memory_and_disk_are_charted_for_those_who_may_see_nodes(guest, broker, 
 
 def test_a_search_for_spaces_is_not_offered_as_a_narrower_choice(guest, dead_letters):
     assert 'data-search=""' in guest.page("messages", vhost="/", name="dead", q=" ")
+
+
+def test_a_value_stays_text_if_a_number_would_lose_some_of_it():
+    typed = "version = 1.10\nagent = 007\ncode = 1e5\nshare = 0.5\ncount = 5"
+
+    assert list(parse_pairs(typed).values()) == ["1.10", "007", "1e5", 0.5, 5]

@@ -189,6 +189,21 @@ def test_a_stalled_message_makes_way_for_one_that_waits_but_a_slow_one_does_not(
     assert (slow.heard(), waiting.heard()) == ([], ["Basic.Ack"])
 
 
+@pytest.mark.parametrize(("bytes_a_second", "is_stalled"), [(1500, True), (1800, False)])
+def test_bytes_count_as_progress_before_their_frame_is_whole(
+    rig, peer, wait, bytes_a_second, is_stalled
+):
+    data = publication("jobs", "." * 1_000_000)
+    peer.put(data[:140_000])
+    rig.set_alarms(memory=True)
+
+    for second in range(3 * PATIENCE_SECONDS):
+        peer.put(data[140_000 + second * bytes_a_second :][:bytes_a_second])
+        wait(1)
+
+    assert peer.heard() == (["Channel.Close"] if is_stalled else [])
+
+
 def test_a_publisher_that_is_always_in_the_middle_of_another_message_is_not_stalled(rig, wait):
     busy = begin(rig.connect(), 100)
     slow, _ = (begin(rig.connect(), 2 * ALLOWANCE, left=10**6) for _ in range(2))

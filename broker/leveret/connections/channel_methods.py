@@ -101,11 +101,10 @@ class ChannelMethods:
             self._send(reply)
 
     def _begin_topology_change(self, method: Frame) -> None:
-        queue = self._topology.emptied_by(method)
-        if queue is None:
+        is_clear = self._topology.obstacle_to(method)
+        if is_clear is None:
             self._change_topology(method)
         else:
-            is_clear = partial(queue.has_sent_dead_letters, self._client.scheduler.now)
             self._gate.wait(is_clear, partial(self._change_topology, method))
 
     def _change_topology(self, method: Frame) -> None:

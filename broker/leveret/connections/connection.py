@@ -69,7 +69,7 @@ class Connection(FrameSink):
         self.output = Output(transport, environment, self._read_task)
         self.handshake = Handshake(environment, self.output, endpoints, self._on_login_checked)
         self._heartbeat = Heartbeat(self.output)
-        self._reader = FrameReader(frames.MIN_FRAME_MAX)
+        self.reader = FrameReader(frames.MIN_FRAME_MAX)
         self._state: i64 = _GREETING
         self._unread = b""
         self._latest: Channel | None = None
@@ -108,13 +108,13 @@ class Connection(FrameSink):
                 self._greet()
             if self._state != _GREETING and self._wants_frames():
                 data, self._unread = self._unread, b""
-                self._unread = self._reader.feed(data, self)
+                self._unread = self.reader.feed(data, self)
                 self.intake.count_work()
             if self.handshake.checking_login and len(self._unread) > _MAX_EARLY_BYTES:
                 raise errors.UnexpectedFrame("too much was sent before connection.tune")
         except Exception as error:
             self._unread = b""
-            self._reader = FrameReader(self._reader.max_payload)
+            self.reader = FrameReader(self.reader.max_payload)
             self.fail(error, self._method)
         if self._wants_frames():
             client = self.client if self._state == _RUNNING else None
@@ -226,7 +226,7 @@ class Connection(FrameSink):
             return
         name, properties = self.endpoints.name(), handshake.client_properties
         self.client = Client(name, self._environment, self.output, actor, properties, self.fail)
-        self._reader.max_payload = handshake.frame_max  # RabbitMQ tolerates the overhead too
+        self.reader.max_payload = handshake.frame_max  # RabbitMQ tolerates the overhead too
         self.output.max_payload = handshake.frame_max - frames.OVERHEAD
         self._heartbeat.seconds = handshake.heartbeat
         self._state, self._ticks_left = _RUNNING, NEVER

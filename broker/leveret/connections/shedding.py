@@ -85,7 +85,8 @@ def _hoards_of(connection: Connection) -> Iterator[_Hoard]:
     for channel in channels:
         claim = None if waits_for_others else channel.publisher.claim
         if hoard := _hoard_of(channel, claim):
-            yield hoard._replace(is_idle=hoard.is_claim and not intake.paused)
+            progress = hoard.progress + connection.reader.kept_for(channel.number)
+            yield hoard._replace(progress=progress, is_idle=hoard.is_claim and not intake.paused)
 
 
 def _hoard_of(channel: Channel, claim: Claim | None) -> _Hoard | None:

@@ -1,13 +1,15 @@
 """The methods of the exchange and queue classes, as what a user does in a vhost."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import final
 
 from pamqp.base import Frame
 from pamqp.commands import Exchange, Queue
 
 from leveret.connections.client import Client
-from leveret.queues.queue import Queue as BaseQueue
 from leveret.routing.exchange import ExchangeSpec
+from leveret.scheduling import Task
 from leveret.vhost.checks import check_not_default, clean_name
 from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire.errors import NotFound
@@ -28,10 +30,18 @@ class TopologyMethods:
             raise NotFound("no previously declared queue")
         return given or self._last_declared
 
-    def emptied_by(self, method: Frame) -> BaseQueue | None:
-        if not isinstance(method, (Queue.Purge, Queue.Delete)):
-            return None
-        return self._vhost.queues.get(clean_name(self.queue_name(method.queue)))
+    def obstacle_to(self, method: Frame) -> Callable[[Task], bool] | None:
+        """Dead letters that must leave a queue first. The result tells when they have."""
+        queues = self._vhost.queues
+        if isinstance(method, (Queue.Purge, Queue.Delete)):
+            queue = queues.get(clean_name(self.queue_name(method.queue)))
+            if queue is not None:
+                return partial(queue.has_sent_dead_letters, queue.scheduler.now)
+        elif isinstance(method, Queue.Declare):
+            queue = queues.get(method.queue)
+            if queue is not None and queue.is_leaving():
+                return queue.leave_if_unused
+        return None
 
     def apply(self, method: Frame) -> Frame | None:
         """Returns the reply, or None for a method that only a broker sends."""

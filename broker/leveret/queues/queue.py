@@ -98,13 +98,22 @@ class Queue:
             self._remove_if_unused()
 
     def _remove_if_unused(self) -> None:
-        if self.consumers or self._unused_since == NEVER:
-            return
-        if self.has_sent_dead_letters(self._unused_since, Task(self._remove_if_unused)):
+        self.leave_if_unused(Task(self._remove_if_unused))
+
+    def is_leaving(self) -> bool:
+        """Whether only its dead letters keep it from being auto-deleted."""
+        return self._unused_since != NEVER and not self.consumers and not self.deleted
+
+    def leave_if_unused(self, waiter: Task) -> bool:
+        """False if it cannot yet. The waiter then runs later."""
+        if self.is_leaving():
+            if not self.has_sent_dead_letters(self._unused_since, waiter):
+                return False
             self.host.remove_unused(self)
+        return True
 
     def declare_again(self) -> None:
-        """If it was only waiting to be auto-deleted, it now stands for a new queue."""
+        """One that is leaving stays after all. A channel waits for it to go instead."""
         self._unused_since = NEVER
         self.touch()
 

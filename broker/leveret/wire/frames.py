@@ -117,6 +117,13 @@ class FrameReader:
             self._keep(data[at:], at + PREFIX_SIZE - length)
         return -1
 
+    def kept_for(self, channel: i64) -> i64:
+        """The bytes of the incomplete frame, if that is part of a body on the channel."""
+        start = self._pieces[0] if self._pieces else b""
+        if len(start) < PREFIX_SIZE or start[0] != BODY or short_at(start, 1) != channel:
+            return 0
+        return sum([len(piece) for piece in self._pieces])
+
     def _keep(self, start_of_frame: bytes, missing: i64) -> None:
         self._pieces.append(start_of_frame)
         self._missing = missing

@@ -76,9 +76,11 @@ def parse_pairs(text: str) -> dict[str, Any]:
 
 def _value_of(text: str) -> Any:
     try:
-        return from_json(text, object)
+        value = from_json(text, object)
     except PreconditionFailed:
         return text
+    loses_digits = isinstance(value, float) and _json(value) != text  # such as version 1.10
+    return text if loses_digits else value
 
 
 def format_pairs(table: Mapping[str, Any]) -> str:

@@ -7,6 +7,8 @@ import json
 import re
 from collections.abc import Iterator
 
+import msgspec
+
 from leveret.management.pacing import in_slices
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -14,7 +16,7 @@ _DECODER = json.JSONDecoder()
 
 
 async def sections_of(text: str) -> dict[str, list[str] | str]:
-    """Each member as text; or if it is a list, each of its items. Raises JSONDecodeError."""
+    """Each member as text; or if it is a list, each of its items. Raises ValueError."""
     reader, sections = _Reader(text), dict[str, list[str] | str]()
     async for steps in in_slices(reader.read_into(sections)):
         for _ in steps:
@@ -29,10 +31,12 @@ class _Reader:
 
     def read_into(self, sections: dict[str, list[str] | str]) -> Iterator[None]:
         """Yields wherever it may be interrupted."""
+        if self._peek() == "[":
+            raise self._complaint("Expecting an object with lists in it, not a list")
         for _ in self._members("{", "}"):
             if self._peek() != '"':
                 raise self._complaint("Expecting a name in double quotes")
-            name = json.loads(self._value())
+            name = msgspec.json.decode(self._value(), type=str)
             self._expect(":")
             if self._peek() == "[":
                 sections[name] = items = list[str]()

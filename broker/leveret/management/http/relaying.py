@@ -3,13 +3,13 @@
 from contextlib import AbstractAsyncContextManager
 
 from leveret.management import peers
+from leveret.management.definitions import document
 from leveret.management.http.arrivals import Arrival
 from leveret.management.http.calls import SECONDS_FOR_BODY
 from leveret.web.requests import Request
 from leveret.web.responses import Response
 from leveret.wire.errors import InternalError
 
-_LARGEST_BODY = 64 << 20
 _PASSED_ON = ("content-type", "host", "x-reason")
 _NOT_PASSED_BACK = {"Connection", "Date"}
 
@@ -21,7 +21,7 @@ async def relay(arrival: Arrival, elsewhere: peers.Elsewhere) -> Response:
     request = arrival.request
     headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
     headers |= arrival.relayed_headers
-    body = await request.body.read(_LARGEST_BODY, SECONDS_FOR_BODY)
+    body = await request.body.read(document.LARGEST, SECONDS_FOR_BODY)
     onward = peers.Request(operator.name, request.target(), request.method, headers, body)
     if vhost is not None:
         return await _answer(request, others.ask_owner(vhost, onward, or_failed))
