@@ -26,7 +26,7 @@ class Acceptor:
         self._descriptors = descriptors
         self._handshakes = handshakes
         self._services: dict[socket.socket, Service] = {}
-        self._arriving: set[asyncio.Task[None]] = set()
+        self._arriving: dict[asyncio.Task[None], Service] = {}
 
     def serve(self, listener: socket.socket, service: Service) -> None:
         listener.setblocking(False)
@@ -52,8 +52,8 @@ class Acceptor:
             if service.may_use_reserve or self._descriptors.can_spare(client.fileno()):
                 welcome = self._welcome(client, service)
                 task = asyncio.Task(welcome, loop=self._loop, eager_start=True)
-                self._arriving.add(task)
-                task.add_done_callback(self._arriving.discard)
+                self._arriving[task] = service
+                task.add_done_callback(self._arriving.pop)
             else:
                 client.close()
                 self._descriptors.note_shortage()
@@ -75,6 +75,8 @@ class Acceptor:
         """The listeners stay open."""
         while self._services:
             self._loop.remove_reader(self._services.popitem()[0].fileno())
-        for task in self._arriving:
-            task.cancel()
+        for task, service in self._arriving.items():
+            # The others end soon. uvloop would close their sockets without telling their protocols.
+            if service.tls is not None:
+                task.cancel()
         await asyncio.gather(*self._arriving, return_exceptions=True)
