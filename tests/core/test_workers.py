@@ -18,15 +18,18 @@ async def syncs_on_loop(monkeypatch):
     """Does syncs that seem to take so many seconds each, and counts those done on the loop."""
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(workers, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    pool = workers.ThreadWorkers(Scheduler(lambda: 0, ignore, ignore), 1)
+    scheduler = Scheduler(lambda: 0, ignore, ignore)
+    pool = workers.ThreadWorkers(scheduler, 1)
 
     def sync(seconds):
         clock.now += seconds
         return threading.current_thread().name != "leveret"
 
-    async def count(durations):
+    async def count(durations, other_turns=0):
         total = 0
         for seconds in durations:
+            for _ in range(other_turns):
+                scheduler.turn(ignore)
             done = asyncio.get_running_loop().create_future()
             pool.submit(Brief(sync, seconds), done.set_result, done.set_exception)
             total += await done
@@ -43,6 +46,15 @@ async def test_only_a_long_hitch_ends_the_trust_in_a_quick_disk(syncs_on_loop, h
     await syncs_on_loop([QUICK] * 100 + [hitch])
 
     assert await syncs_on_loop([QUICK] * 100) == expected
+
+
+async def test_a_busy_loop_leaves_syncs_to_a_thread_but_one_busy_moment_is_soon_over(syncs_on_loop):
+    await syncs_on_loop([QUICK] * 100)
+
+    assert await syncs_on_loop([QUICK], other_turns=10) == 0
+    assert await syncs_on_loop([QUICK] * 100) == 97
+    assert await syncs_on_loop([QUICK] * 100, other_turns=10) == 0
+    assert await syncs_on_loop([QUICK] * 100) == 69
 
 
 async def test_a_slow_disk_never_holds_up_the_loop(syncs_on_loop):

@@ -14,6 +14,7 @@ _Work = tuple[Callable[[], Any], Callable[[Any], None], Callable[[Exception], No
 
 _QUICK_SECONDS = 0.001
 _SLOW_SECONDS = 0.02  # shorter hitches are common on a virtual machine, and harm nobody
+_QUICK_JOBS_TO_FORGET = 4  # that the loop had other work
 _QUICK_JOBS_TO_TRUST = 32
 _QUICK_JOBS_TO_FORGIVE = 1000
 _LOCKSTEP_TURNS = 4  # between two syncs: the last one's end, a request, an ack and a timer
@@ -65,8 +66,12 @@ class ThreadWorkers:
 
     def _is_in_lockstep(self) -> bool:
         turns, self._turn_of_last_brief = self._turn_of_last_brief, self._scheduler.turns
-        if self._scheduler.turns - turns > _LOCKSTEP_TURNS or self._unfinished > 1:
+        if self._unfinished > 1:
             self._distrust = max(self._distrust, _QUICK_JOBS_TO_TRUST)
+        elif self._scheduler.turns - turns > _LOCKSTEP_TURNS:
+            # Once is only the broker's housekeeping. Other clients make it add up.
+            grown = min(self._distrust + _QUICK_JOBS_TO_FORGET, _QUICK_JOBS_TO_TRUST)
+            self._distrust = max(self._distrust, grown)
         return not self._distrust
 
     def _run_here(self, *work: Any) -> None:
