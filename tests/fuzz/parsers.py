@@ -1,12 +1,14 @@
 """What must hold of each parser for any bytes at all, and valid samples to start mutating from."""
 
 import contextlib
+import struct
 import zlib
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 from pika.spec import Basic, Connection, Queue
+from xxhash import xxh3_64_intdigest
 
 from conformance.support import frames
 from leveret.storage import batches, records
@@ -139,11 +141,15 @@ def _batches_in(journal):
 
 
 def check_batches(data):
-    """No batch is accepted that was not written, and none is skipped without a report."""
+    """No batch is accepted with a wrong checksum, and none is skipped without a report."""
     written, _ = _batches_in(_stored()[_JOURNAL])
     found, gaps = _batches_in(data)
-    assert all(batch in written for batch in found)
-    assert gaps or found == written[: len(found)]
+    # The fuzzer sees what a checksum is compared with, so now and then it forges one.
+    forged = [batch for batch in found if batch not in written]
+    for header, content in forged:
+        raw = data[header.position : header.position + batches.HEADER_SIZE]
+        assert raw[-12:] == struct.pack("<QI", xxh3_64_intdigest(content), zlib.crc32(raw[:-4]))
+    assert gaps or forged or found == written[: len(found)]
 
 
 def _rig_holding(files):
