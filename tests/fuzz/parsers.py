@@ -14,7 +14,7 @@ from conformance.support import frames
 from leveret.storage import batches, records
 from leveret.storage.checking import check_journal
 from leveret.storage.checkpoint import definitions_in, read_checkpoint
-from leveret.storage.errors import StorageError
+from leveret.storage.errors import NewerFormat, StorageError
 from leveret.storage.pager import Cache
 from leveret.storage.salvage import intact_messages, stretches
 from leveret.storage.scan import Scan
@@ -143,8 +143,11 @@ def _batches_in(journal):
 def check_batches(data):
     """No batch is accepted with a wrong checksum, and none is skipped without a report."""
     written, _ = _batches_in(_stored()[_JOURNAL])
-    found, gaps = _batches_in(data)
     # The fuzzer sees what a checksum is compared with, so now and then it forges one.
+    try:
+        found, gaps = _batches_in(data)
+    except NewerFormat:
+        return
     forged = [batch for batch in found if batch not in written]
     for header, content in forged:
         raw = data[header.position : header.position + batches.HEADER_SIZE]
