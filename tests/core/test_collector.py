@@ -131,3 +131,13 @@ def test_so_are_those_that_end_during_the_shortage(collector_with):
         collector.collect()
 
     assert freed
+
+
+@pytest.mark.parametrize(("cpu_seconds", "looks"), [(0.001, 0), (0.09, 5)], ids=["idle", "busy"])
+async def test_a_busy_loop_has_its_new_objects_looked_at_often(monkeypatch, cpu_seconds, looks):
+    collections = []
+    monkeypatch.setattr(gc, "collect", collections.append)
+
+    await Collector(bool, int, lambda: cpu_seconds)._pass_period()
+
+    assert len(collections) == looks

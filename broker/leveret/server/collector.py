@@ -41,7 +41,7 @@ class Collector:
         self._blocks_at_start = sys.getallocatedblocks()
         self._memory_is_short = memory_is_short
         self._cpu_clock = cpu_clock
-        self._started = self._last_pause = 0.0
+        self._started = self._last_pause = self._cpu_at_period = 0.0
         self._frozen_since_thaw = self._frozen_at_thaw = 0.0
         self._periods = self._period_of_thaw = 0
 
@@ -54,12 +54,14 @@ class Collector:
             self.collect()
 
     async def _pass_period(self) -> None:
-        if self._last_pause <= _BUSY_SECONDS:
+        """A busy loop can fill a few lists with a million references, so it is looked at often."""
+        last, self._cpu_at_period = self._cpu_at_period, self._cpu_clock()
+        if self._last_pause <= _BUSY_SECONDS and self._cpu_at_period - last < _PERIOD_SECONDS / 4:
             await asyncio.sleep(_PERIOD_SECONDS)
             return
         for _ in range(_LOOKS_PER_BUSY_PERIOD):
             await asyncio.sleep(_PERIOD_SECONDS / _LOOKS_PER_BUSY_PERIOD)
-            gc.collect()
+            gc.collect(_OLDEST if self._last_pause > _BUSY_SECONDS else _OLDEST - 1)
 
     def collect(self) -> None:
         """Python waits for a net gain in objects, and so lets a turnover of them pile up."""
