@@ -150,6 +150,17 @@ def test_a_length_limit_on_the_target_discards_nothing(pair):
         assert pair.target.bodies(queue) == [b"a", b"b"]
 
 
+def test_a_queue_too_large_for_the_target_is_not_moved_in_part(pair):
+    pair.target.create()
+    pair.target.fill("jobs", arguments={"x-max-length-bytes": 1000})
+    pair.source.fill("jobs", [b"x"] * 1001)  # several batches, of which the first would fit
+
+    report = pair.migrate(status=1)
+
+    assert "would discard" in report["not_carried"][0]
+    assert counts(report) == {"jobs": (1001, 0, 1001)}
+
+
 def test_a_ttl_on_the_target_discards_nothing(pair):
     pair.target.create()
     pair.target.api("PUT", "policies/{v}/p", {"pattern": "p", "definition": {"message-ttl": 0}})

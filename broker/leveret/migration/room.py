@@ -65,6 +65,9 @@ class Room:
         if self._is_dead_end and _least(there, _TTL) < math.inf:
             raise ClientError(_DEAD_END)
 
+    def limits_bytes(self) -> bool:
+        return self._bytes_left < math.inf
+
     async def claim(self, batch: list[Delivery]) -> None:
         if self._is_dead_end and any(Properties(each.properties).has(EXPIRATION) for each in batch):
             raise ClientError(_DEAD_END)

@@ -4,7 +4,8 @@ import asyncio
 import math
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any
 
 from leveret.client.connection import Connection
@@ -14,7 +15,7 @@ from leveret.migration.definitions import Definitions
 from leveret.migration.forwarder import Forwarder
 from leveret.migration.readers import STREAM_OFFSET, Batches, Reader, number_in
 from leveret.migration.report import QueueReport, Report
-from leveret.migration.room import Room, check_lifetime, seconds_unused
+from leveret.migration.room import STATISTICS_SECONDS, Room, check_lifetime, seconds_unused
 from leveret.migration.side import Side, look_at
 from leveret.wire.properties import Properties
 
@@ -30,6 +31,7 @@ class Context:
     stop: asyncio.Event
     impersonates: bool = False  # the target's user may publish with any user_id
     publishing_on: Connection | None = None
+    started_at: float = field(default_factory=monotonic)
 
 
 class Transfer:
@@ -70,11 +72,22 @@ class Transfer:
                 f"unless a client uses it within {seconds:,g} s"
             )
         # Before any is taken, since giving one back counts against its delivery limit.
-        is_current = details.get("messages_ready") == row.left
-        await room.check(row.left, details.get("message_bytes_ready", 0) if is_current else 0)
+        await room.check(row.left, await self._bytes_ready(details) if room.limits_bytes() else 0)
         async with self._reader(context.source, control) as reader:
             batches = reader.get(row.left) if details["auto_delete"] else reader.consume(row.left)
             await self._pass_on(batches, reader, forwarder, room)
+
+    async def _bytes_ready(self, details: dict[str, Any]) -> int:
+        """0 if the source's figures never catch up. Each batch is checked in any case."""
+        context, row = self._context, self.row
+        while True:
+            size: int = details.get("message_bytes_ready", 0)
+            if size and details.get("messages_ready") == row.left:
+                return size
+            if monotonic() > context.started_at + STATISTICS_SECONDS or context.stop.is_set():
+                return 0
+            await asyncio.sleep(0.25)
+            details = await context.source.get("queues", row.vhost, row.name)
 
     async def _copy_stream(
         self, control: Connection, target: Connection, forwarder: Forwarder
