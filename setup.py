@@ -11,10 +11,11 @@ from setuptools.errors import CCompilerError, ExecError, PlatformError
 SOURCE = Path("broker/leveret")
 COMPILED_PACKAGES = ("wire", "storage", "routing", "queues", "vhost", "connections")
 COMPILED_PACKAGES += ("client", "bench")  # the load generator has to keep up with the broker
+COMPILED_MODULES = ("scheduling", "body", "server/workers")
 # No message passes through these, and compiling takes time.
 INTERPRETED = {
     "wire": {"errors", "special_methods"},
-    "storage": {"catalog", "data_folder", "disk", "errors", "page_cache", "ports", "segments"}
+    "storage": {"catalog", "data_folder", "errors", "page_cache", "ports"}
     | {"backup", "checking", "repair", "salvage", "scan", "stopped_folder"},
     "queues": {"stream_offset"},
     "vhost": {"explaining", "lifecycle", "moving", "restore"},
@@ -48,7 +49,7 @@ def extensions() -> list:
         return []
     from mypyc.build import mypycify
 
-    modules = [SOURCE / "scheduling.py", SOURCE / "body.py"] + [
+    modules = [SOURCE / f"{name}.py" for name in COMPILED_MODULES] + [
         path
         for package in COMPILED_PACKAGES
         for path in sorted((SOURCE / package).glob("*.py"))

@@ -119,6 +119,7 @@ class Scheduler:
         self._request_tick = request_tick
         self._on_error = on_error
         self._this_turn: list[Task] = []
+        self._end_of_turn: list[Task] = []
         self._later_turns: deque[Task] = deque()
         self._busy = False
         self._depth: i64 = 0
@@ -129,6 +130,12 @@ class Scheduler:
         if not task.queued:
             task.queued = True
             self._this_turn.append(task)
+
+    def last(self, task: Task) -> None:
+        """Like `soon`, but after all of those, so that no output waits for it."""
+        if not task.queued:
+            task.queued = True
+            self._end_of_turn.append(task)
 
     def later(self, task: Task) -> None:
         """Runs the task in a turn of its own, after the sockets have been served."""
@@ -186,9 +193,11 @@ class Scheduler:
 
     def _finish_tasks(self) -> None:
         self.budget = TURN_BUDGET
-        while self._this_turn:
-            tasks = self._this_turn
-            self._this_turn = []
+        while self._this_turn or self._end_of_turn:
+            if self._this_turn:
+                tasks, self._this_turn = self._this_turn, []
+            else:
+                tasks, self._end_of_turn = self._end_of_turn, []
             for task in tasks:
                 self._run(task)
         due = self.next_due()

@@ -2,12 +2,15 @@
 
 import asyncio
 import threading
+import time
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
-from leveret.scheduling import Scheduler, ignore
+from leveret.scheduling import Scheduler, Task, ignore
 from leveret.server import workers
+from leveret.server.loop import LoopDriver
 from leveret.storage.ports import Brief
 
 QUICK = 0.0002
@@ -31,8 +34,10 @@ async def syncs_on_loop(monkeypatch):
             for _ in range(other_turns):
                 scheduler.turn(ignore)
             done = asyncio.get_running_loop().create_future()
-            pool.submit(Brief(sync, seconds), done.set_result, done.set_exception)
+            job = Brief(sync, seconds)
+            scheduler.turn(partial(pool.submit, job, done.set_result, done.set_exception))
             total += await done
+            await asyncio.sleep(0)
         return total
 
     yield count
@@ -59,3 +64,24 @@ async def test_a_busy_loop_leaves_syncs_to_a_thread_but_one_busy_moment_is_soon_
 
 async def test_a_slow_disk_never_holds_up_the_loop(syncs_on_loop):
     assert await syncs_on_loop([0.003] * 200) == 0
+
+
+async def test_a_sync_on_the_loop_follows_the_output_and_lets_sockets_in_before_the_next():
+    scheduler = LoopDriver(time.time).scheduler
+    pool, events = workers.ThreadWorkers(scheduler, 1), []
+    pool._distrust = 0
+
+    def sync(then):
+        pool.submit(Brief(events.append, "sync"), then, ignore)
+
+    def read():
+        asyncio.get_running_loop().call_soon(events.append, "sockets")
+        sync(lambda _: sync(ignore))
+        scheduler.soon(Task(partial(events.append, "output")))
+
+    scheduler.turn(read)
+    assert events == ["output", "sync"]
+    while not pool.is_idle():
+        await asyncio.sleep(0)
+
+    assert events == ["output", "sync", "sockets", "sync"]

@@ -58,8 +58,8 @@ def test_a_write_goes_on_until_every_chunk_is_written(tmp_path, monkeypatch, mos
         monkeypatch.setattr(os, "writev", lambda file, some: write(file, b"".join(some)[:most]))
     file = DiskFolder(tmp_path).open("segment")
 
-    file.write(2, b"", *map(memoryview, chunks))
-    file.write(file.size(), b"end", b"")
+    file.write(2, [b"", *map(memoryview, chunks)])
+    file.write(file.size(), [b"end", b""])
     file.close()
 
     assert (tmp_path / "segment").read_bytes() == b"".join([bytes(2), *chunks, b"end"])

@@ -60,7 +60,7 @@ class SimulatedFile:
     def size(self):
         return len(self._inode.cached)
 
-    def write(self, offset, *chunks):
+    def write(self, offset, chunks):
         disk, inode, data = self._disk, self._inode, b"".join(chunks)
         disk.operate()
         fits = data

@@ -62,7 +62,7 @@ class SharedSegments(SegmentFiles):
             self._take_over()
         return super().sizes()
 
-    def append(self, segment: int, offset: int, *chunks: Chunk, last: bool) -> None:
+    def append(self, segment: int, offset: int, chunks: list[Chunk], last: bool) -> None:
         data = b"".join(chunks)
         if not self._is_replayed:  # recovery ends by writing the newest batch that it found again
             self._is_replayed = segment + offset + len(data) == self._head
@@ -70,7 +70,7 @@ class SharedSegments(SegmentFiles):
             return
         batch = (*self._claim(), segment, segment + offset, data, last)
         commit = self._database.submit(lambda connection: connection.fetchval(_APPEND, *batch))
-        super().append(segment, offset, data, last=last)
+        super().append(segment, offset, [data], last)
         if not commit.result() or not self._lease.is_held():
             raise NotOwner
 
@@ -130,7 +130,7 @@ class SharedSegments(SegmentFiles):
         for start in starts:
             current, following = following, next(fetches, None)
             assert current is not None
-            super().append(start, 0, current.result(), last=False)
+            super().append(start, 0, [current.result()], last=False)
             self._check_wanted()
 
 

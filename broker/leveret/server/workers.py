@@ -5,21 +5,22 @@ import threading
 import time
 from collections.abc import Callable
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Final, final
 
-from leveret.scheduling import Scheduler
+from leveret.scheduling import Scheduler, Task
 from leveret.storage.ports import Brief
 
 _Work = tuple[Callable[[], Any], Callable[[Any], None], Callable[[Exception], None]]
 
-_QUICK_SECONDS = 0.001
-_SLOW_SECONDS = 0.02  # shorter hitches are common on a virtual machine, and harm nobody
-_QUICK_JOBS_TO_FORGET = 4  # that the loop had other work
-_QUICK_JOBS_TO_TRUST = 32
-_QUICK_JOBS_TO_FORGIVE = 1000
-_LOCKSTEP_TURNS = 4  # between two syncs: the last one's end, a request, an ack and a timer
+_QUICK_SECONDS: Final = 0.001
+_SLOW_SECONDS: Final = 0.02  # shorter hitches are common on a virtual machine, and harm nobody
+_QUICK_JOBS_TO_FORGET: Final = 4  # that the loop had other work
+_QUICK_JOBS_TO_TRUST: Final = 32
+_QUICK_JOBS_TO_FORGIVE: Final = 1000
+_LOCKSTEP_TURNS: Final = 4  # between two syncs: the last one's end, a request, an ack and a timer
 
 
+@final
 class ThreadWorkers:
     """Starts threads as they are needed. Lighter than an executor and its futures.
 
@@ -34,7 +35,9 @@ class ThreadWorkers:
         self._most = most
         self._may_run_here = True
         self._unfinished = 0
-        self._running_here = False
+        self._work_for_here: _Work | None = None
+        self._task_here = Task(self._run_here)
+        self._sockets_have_waited = False
         self._queue: SimpleQueue[_Work | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._distrust = _QUICK_JOBS_TO_TRUST
@@ -49,9 +52,8 @@ class ThreadWorkers:
     ) -> None:
         self._unfinished += 1
         if isinstance(job, Brief) and self._may_run_here and self._is_in_lockstep():
-            # After this turn, so that its output is not kept waiting.
-            self._running_here = True
-            self._loop.call_soon(self._run_here, job, done, failed)
+            self._work_for_here = job, done, failed
+            self._scheduler.last(self._task_here)
             return
         if len(self._threads) < min(self._unfinished, self._most):
             self._threads.append(threading.Thread(target=self._work, name="leveret", daemon=True))
@@ -62,7 +64,7 @@ class ThreadWorkers:
         return not self._unfinished
 
     def threads_are_idle(self) -> bool:
-        return self._unfinished == self._running_here
+        return self._unfinished == (0 if self._work_for_here is None else 1)
 
     def _is_in_lockstep(self) -> bool:
         turns, self._turn_of_last_brief = self._turn_of_last_brief, self._scheduler.turns
@@ -74,14 +76,30 @@ class ThreadWorkers:
             self._distrust = max(self._distrust, grown)
         return not self._distrust
 
-    def _run_here(self, *work: Any) -> None:
-        self._running_here = False
-        self._finish(*self._run(*work))
+    def _run_here(self) -> None:
+        """Once for each pass over the sockets. Or else many clients would never share a sync."""
+        if self._sockets_have_waited:
+            self._scheduler.later(self._task_here)
+            return
+        assert self._work_for_here is not None
+        (job, done, failed), self._work_for_here = self._work_for_here, None
+        self._sockets_have_waited = True
+        self._loop.call_soon(self._begin_pass)
+        callback, result = self._run(job, done, failed)
+        self._finish(callback, result)
+
+    def _begin_pass(self) -> None:
+        self._sockets_have_waited = False
 
     def _work(self) -> None:
-        while work := self._queue.get():
+        while self._do(self._queue.get()):
+            pass
+
+    def _do(self, work: _Work | None) -> bool:
+        """Lets go of the work, which may hold megabytes, before the thread waits for more."""
+        if work is not None:
             self._loop.call_soon_threadsafe(self._finish, *self._run(*work))
-            del work  # which may hold megabytes
+        return work is not None
 
     def _run[T](
         self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]

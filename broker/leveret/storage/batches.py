@@ -15,8 +15,11 @@ CLEAN_STOP: Final = 2
 VOID: Final = 4  # a repair put it in place of damage: it takes up positions, and is not replayed
 
 _FIELDS: Final = struct.Struct("<8sQQQQHHQ")
-_CHECKSUM: Final = struct.Struct("<I")
 HEADER_SIZE: Final = 56
+
+_pack_fields: Final = _FIELDS.pack
+_pack_checksum: Final = struct.Struct("<I").pack
+_crc32: Final = zlib.crc32
 
 
 class Header(NamedTuple):
@@ -42,14 +45,27 @@ def pack_batch(log_id: bytes, position: int, floor: int, flags: int, records: by
 def header_for(
     log_id: bytes, position: int, floor: int, last_crash: int, flags: int, records: list[Chunk]
 ) -> bytes:
-    length, hasher = 0, xxh3_64()
-    for chunk in records:
-        length += len(chunk)
-        hasher.update(chunk)
-    fields = _FIELDS.pack(
-        log_id, position, length, floor, last_crash, FORMAT_VERSION, flags, hasher.intdigest()
+    length, checksum = length_of(records), _checksum_of(records)
+    fields = _pack_fields(
+        log_id, position, length, floor, last_crash, FORMAT_VERSION, flags, checksum
     )
-    return fields + _CHECKSUM.pack(zlib.crc32(fields))
+    return fields + _pack_checksum(_crc32(fields))
+
+
+def length_of(chunks: list[Chunk]) -> int:
+    length = 0
+    for chunk in chunks:
+        length += len(chunk)
+    return length
+
+
+def _checksum_of(records: list[Chunk]) -> int:
+    if len(records) == 1:  # setting a hasher up takes longer than a short batch does
+        return xxh3_64_intdigest(records[0])
+    hasher = xxh3_64()
+    for chunk in records:
+        hasher.update(chunk)
+    return hasher.intdigest()
 
 
 def read_header(data: bytes, at: int, position: int) -> Header | None:
@@ -87,4 +103,4 @@ def find_header(data: bytes, at: int, segment: int, log_id: bytes) -> int:
 
 
 def _checks_out(raw: bytes) -> bool:
-    return _CHECKSUM.pack(zlib.crc32(raw[: _FIELDS.size])) == raw[_FIELDS.size :]
+    return _pack_checksum(_crc32(raw[: _FIELDS.size])) == raw[_FIELDS.size :]

@@ -35,7 +35,7 @@ def first_batch(log_id: bytes) -> bytes:
 
 
 def create_journal(layout: Layout) -> None:
-    layout.journal.append(0, 0, first_batch(layout.log_id), last=False)
+    layout.journal.append(0, 0, [first_batch(layout.log_id)], last=False)
     layout.journal.close()
 
 

@@ -67,7 +67,7 @@ class DataFolder:
     def write_segment(self, journal_id: str, start: int, data: bytes) -> None:
         make_folder(self.journal_path(journal_id), self._synced)
         with contextlib.closing(self.layout(journal_id).journal) as segments:
-            segments.append(start, 0, data, last=False)
+            segments.append(start, 0, [data], last=False)
 
     def remove_journal(self, journal_id: str) -> None:
         with contextlib.suppress(FileNotFoundError):

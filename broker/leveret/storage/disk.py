@@ -5,11 +5,12 @@ import errno
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from leveret.storage import page_cache
+from leveret.storage.batches import length_of
 from leveret.storage.ports import Chunk, File
 
 NO_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
@@ -67,41 +68,42 @@ class DiskFile:
         self._sync_after_write = syncs_writes and not _WRITE_THROUGH
         opener = partial(_create_private, _WRITE_THROUGH if synced and syncs_writes else 0)
         self._file = open(path, "r+b", buffering=0, opener=opener)  # noqa: SIM115
+        self._descriptor = self._file.fileno()
         self._offset = 0
 
     def size(self) -> int:
-        return os.fstat(self._file.fileno()).st_size
+        return os.fstat(self._descriptor).st_size
 
-    def write(self, offset: int, *chunks: Chunk) -> None:
+    def write(self, offset: int, chunks: list[Chunk]) -> None:
         # Each system call hands over the interpreter lock, so an append makes only one.
         if offset != self._offset:
             self._file.seek(offset)
         self._offset = -1
-        end, descriptor = offset + sum(map(len, chunks)), self._file.fileno()
-        left: Sequence[Chunk] = chunks
+        end = offset + length_of(chunks)
         while offset < end:
-            written = _write_some(descriptor, left)
+            written = _write_some(self._descriptor, chunks)
             if (offset := offset + written) < end:
-                left = _without_first(written, left)
+                chunks = _without_first(written, chunks)
         self._offset = end
         if self._sync_after_write:
             self.sync()
 
     def sync(self) -> None:
         if self._synced:
-            sync_descriptor(self._file.fileno())
+            sync_descriptor(self._descriptor)
 
     def close(self) -> None:
+        self._descriptor = -1  # its number may soon be another file's
         self._file.close()
 
 
-def _write_some(descriptor: int, chunks: Sequence[Chunk]) -> int:
+def _write_some(descriptor: int, chunks: list[Chunk]) -> int:
     if sys.platform == "win32":
         return os.write(descriptor, next(filter(None, chunks)))
     return os.writev(descriptor, chunks[:_CHUNKS_PER_WRITE])
 
 
-def _without_first(size: int, chunks: Sequence[Chunk]) -> list[Chunk]:
+def _without_first(size: int, chunks: list[Chunk]) -> list[Chunk]:
     index = 0
     while size >= len(chunks[index]):
         size -= len(chunks[index])

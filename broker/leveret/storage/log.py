@@ -1,7 +1,7 @@
 """An endless sequence of bytes, written in batches and dropped from the front in segments."""
 
 import time
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
 from typing import Final, final
@@ -30,7 +30,10 @@ class Histogram:
         self.total = 0.0
 
     def count(self, value: float) -> None:
-        self.counts[bisect_left(self.bounds, value)] += 1
+        index: i64 = 0
+        while index < len(self.bounds) and self.bounds[index] < value:
+            index += 1
+        self.counts[index] += 1
         self.total += value
 
 
@@ -175,7 +178,7 @@ class Log:
         header = batches.header_for(self.log_id, at, floor, self.last_crash, flags, chunks)
         last = bool(flags & batches.LAST_IN_SEGMENT)
         started = time.monotonic()
-        self.segments.append(segment, at - segment, header, *chunks, last=last)
+        self.segments.append(segment, at - segment, [header, *chunks], last)
         chunks.clear()
         self.sync_seconds.count(time.monotonic() - started)
 

@@ -27,7 +27,7 @@ class Segments(Protocol):
     def sizes(self) -> dict[int, int]:
         """The size of each segment, oldest first. It may exceed what was appended."""
 
-    def append(self, segment: int, offset: int, *chunks: Chunk, last: bool) -> None:
+    def append(self, segment: int, offset: int, chunks: list[Chunk], last: bool) -> None:
         """Stores a batch for good. If it is its segment's `last`, the next one exists too."""
 
     def read(self, segment: int, offset: int, size: int) -> bytes:
@@ -52,7 +52,7 @@ class Segments(Protocol):
 
 class File(Protocol):
     def size(self) -> int: ...
-    def write(self, offset: int, *chunks: Chunk) -> None: ...
+    def write(self, offset: int, chunks: list[Chunk]) -> None: ...
     def sync(self) -> None: ...
     def close(self) -> None: ...
 

@@ -138,4 +138,4 @@ def _settle_tail(
     if newest:
         # It may have been read from the system's cache without ever reaching the disk, and a
         # second sync would not retry a failed one. The next batch will vouch for it.
-        segments.append(segment, offset, newest, last=False)
+        segments.append(segment, offset, [newest], last=False)

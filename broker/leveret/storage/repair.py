@@ -87,7 +87,7 @@ class _Writer:
             content = b""
 
     def _write(self, *, last: bool) -> None:
-        self._layout.journal.append(self._segment, 0, b"".join(self._batches), last=last)
+        self._layout.journal.append(self._segment, 0, [b"".join(self._batches)], last=last)
         self._segment, self._batches = self.position, []
 
     def finish(self) -> None:

@@ -2,12 +2,16 @@
 
 import contextlib
 
+from mypy_extensions import mypyc_attr
+
+from leveret.storage.batches import length_of
 from leveret.storage.ports import Chunk, File, Folder
 
 _SPARES = 2
 _GROWTH = 256 * 1024
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class SegmentFiles:
     """Files named `KIND-POSITION`.
 
@@ -41,15 +45,15 @@ class SegmentFiles:
                 found[int(position, 16)] = size
         return found
 
-    def append(self, segment: int, offset: int, *chunks: Chunk, last: bool) -> None:
+    def append(self, segment: int, offset: int, chunks: list[Chunk], last: bool) -> None:
         file = self._open(segment)
-        end = offset + sum(map(len, chunks))
+        end = offset + length_of(chunks)
         if last:
             self._create(segment + end)
         elif self._synced and end > self._file_size and end - offset < self._growth // 4:
             padding = bytes(-end % self._growth)
-            chunks, end = (*chunks, padding), end + len(padding)
-        file.write(offset, *chunks)
+            chunks, end = [*chunks, padding], end + len(padding)
+        file.write(offset, chunks)
         self._file_size = max(self._file_size, end)
 
     def _open(self, segment: int) -> File:
@@ -119,7 +123,7 @@ def write_whole(folder: Folder, name: str, parts: list[bytes]) -> None:
     try:
         with contextlib.closing(file):
             for part in parts:
-                file.write(file.size(), part)
+                file.write(file.size(), [part])
             file.sync()
     except OSError:
         folder.remove(draft)  # the disk may be full
