@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from leveret.web import line, server
 from tests.support.process import wait_until
 
 HELLO = b"GET /hello HTTP/1.1\r\n\r\n"
@@ -235,3 +236,35 @@ def test_only_so_many_clients_can_have_a_large_head_at_once(site, dial, ask):
     crowd[0].sendall(b"\r\n\r\n")
     assert Answers(crowd[0]).next()[0] == 200
     assert ask(bulky + b"\r\n\r\n").next()[0] == 200
+
+
+def test_clients_that_take_turns_each_get_their_own_answers(dial):
+    clients = [dial() for _ in range(5)]
+    answers = list(map(Answers, clients))
+
+    for turn in range(20):
+        for number, client in enumerate(clients):
+            client.sendall(
+                put(b"echo", b"%d" % turn) + b"GET /hello?name=%d HTTP/1.1\r\n\r\n" % number
+            )
+        for number, its in enumerate(answers):
+            assert [its.next(), its.next()] == [(200, b"%d" % turn), (200, b"hello %d" % number)]
+
+
+def test_an_idle_connection_is_closed(site, dial, monkeypatch):
+    monkeypatch.setattr(server, "_IDLE_SECONDS", 0.05)
+    site.server.patience = 1000
+    client = dial()
+    client.sendall(HELLO)
+
+    assert Answers(client).next() == (200, b"hello ")
+    assert client.recv(1) == b""
+
+
+def test_a_client_that_takes_nothing_of_its_answer_is_dropped(site, dial, monkeypatch):
+    monkeypatch.setattr(line, "_SECONDS_TO_TAKE", 0.05)
+    site.server.patience = 1000
+    dial().sendall(b"GET /large HTTP/1.1\r\n\r\n" * 10)
+
+    wait_until(lambda: site.served and not site.server.connections, "the connection's end")
+    assert site.served < 10

@@ -54,7 +54,7 @@ class Verifier:
         self._verified.pop(stored, None)
 
     def _digest(self, password: bytes) -> bytes:
-        return hashlib.blake2b(password, key=self._key).digest()
+        return hashlib.blake2b(self._key + password).digest()
 
     def _check_next(self) -> None:
         if self._lines and not self._busy:

@@ -18,6 +18,9 @@ class Line(asyncio.BufferedProtocol):
     def __init__(self, scratch: memoryview) -> None:
         self.loop = asyncio.get_running_loop()
         self.unread = bytearray()
+        # With company, all read, then all work, then all write. A system call pushes the
+        # interpreter out of the processor's caches, so work between two of them is slow.
+        self.has_company = False
         self._scratch = scratch
         self._appetite = LOOKAHEAD
         self._is_congested = False
@@ -38,6 +41,9 @@ class Line(asyncio.BufferedProtocol):
         self._deadline = self.loop.time() + seconds
         if self._deadline < self._timer_due:
             self._set_timer()
+
+    def stay(self) -> None:
+        self._deadline = math.inf
 
     def _set_timer(self) -> None:
         if self._timer is not None:
@@ -84,13 +90,15 @@ class Line(asyncio.BufferedProtocol):
 
     async def write(self, data: bytes | memoryview) -> None:
         """Returns once the kernel has it."""
+        if self.has_company:
+            await asyncio.sleep(0)
         if not self.transport.is_closing():
             self.transport.write(data)
         if self._is_congested or self.transport.is_closing():
             self.hang_up_in(_SECONDS_TO_TAKE)
             while self._is_congested or self.transport.is_closing():
                 await self._wait()
-            self.hang_up_in(math.inf)
+            self.stay()
 
     def pause_writing(self) -> None:
         self._is_congested = True

@@ -11,7 +11,8 @@ from leveret.web.errors import HttpError
 
 class _Route[H](NamedTuple):
     pattern: list[str]
-    handlers: dict[str, H]  # by method
+    methods: tuple[str, ...]
+    handler: H
 
 
 class Router[H]:
@@ -28,7 +29,7 @@ class Router[H]:
     def add(self, path: str, handler: H, *methods: str) -> None:
         pattern = path.split("/")[1:]
         similar = self._routes[len(pattern), *pattern[:2]]
-        similar.append(_Route(pattern, dict.fromkeys(methods, handler)))
+        similar.append(_Route(pattern, methods, handler))
         similar.sort(key=lambda route: [part.startswith("{") for part in route.pattern])
 
     def _find(self, method: str, path: str) -> tuple[H, Mapping[str, str]]:
@@ -38,11 +39,11 @@ class Router[H]:
         except UnicodeError:
             raise HttpError(400, "the request's path is not UTF-8") from None
         allowed: set[str] = set()
-        for pattern, handlers in self._routes.get((len(parts), *parts[:2]), ()):
+        for pattern, methods, handler in self._routes.get((len(parts), *parts[:2]), ()):
             if (named := _match(pattern, parts)) is not None:
-                if method in handlers:
-                    return handlers[method], named
-                allowed.update(handlers)
+                if method in methods:
+                    return handler, named
+                allowed.update(methods)
         if allowed:
             raise HttpError(405, "Method Not Allowed", {"Allow": ",".join(sorted(allowed))})
         raise HttpError(404, "Not Found")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import math
 from collections.abc import Awaitable, Callable
 
 import httptools
@@ -42,6 +41,7 @@ class WebServer:
         self.scratch = memoryview(bytearray(LARGEST_READ))
         self.connections: set[Connection] = set()
         self.with_bulky_heads: set[Connection] = set()
+        self.last_heard: Connection | None = None
 
     async def close(self) -> None:
         if tasks := [each.task for each in self.connections if each.task is not None]:
@@ -69,6 +69,8 @@ class Connection(Line):
         super().connection_lost(exc)
         self._server.connections.discard(self)
         self._server.with_bulky_heads.discard(self)
+        if self._server.last_heard is self:
+            self._server.last_heard = None
         if self.task is not None:
             self.task.cancel()
             self.task = None
@@ -76,9 +78,12 @@ class Connection(Line):
     def data_received(self, data: bytes | memoryview) -> None:
         super().data_received(data)
         if self.task is None:
-            task = asyncio.Task(self._serve(), loop=self.loop, eager_start=True)
+            server = self._server
+            self.has_company = server.last_heard not in (self, None)
+            server.last_heard = self
+            task = asyncio.Task(self._serve(), loop=self.loop, eager_start=not self.has_company)
             self.task = None if task.done() else task
-            self._server.after_read()
+            server.after_read()
 
     async def _serve(self) -> None:
         try:
@@ -102,7 +107,7 @@ class Connection(Line):
         except HttpError as error:
             await Reply(self).send(self._server.explain(error))
             return False
-        self.hang_up_in(math.inf)
+        self.stay()
         response, reply = await self._handler(request), request.reply
         if reply.begun is None:
             await reply.send(response)
