@@ -61,11 +61,12 @@ def test_a_queue_that_is_used_again_meanwhile_stays(peer):
     assert ("source" in peer.rig.vhost.queues, peer.drain("q0")) == (True, LETTERS)
 
 
-def test_an_auto_delete_queue_that_is_declared_anew_is_a_new_one(peer):
+@pytest.mark.parametrize("name", ["source", "source\n"])
+def test_an_auto_delete_queue_that_is_declared_anew_is_a_new_one(peer, name):
     peer.queue("source", ONWARD, [*LETTERS, "old"], auto_delete=True)
     peer.bind("source", "amq.direct", "old key")
     peer.consume("source", prefetch=3, consumer_tag="worker")
-    again = Queue.Declare(0, "source", durable=True, auto_delete=True, arguments=ONWARD)
+    again = Queue.Declare(0, name, durable=True, auto_delete=True, arguments=ONWARD)
 
     with peer.rig.stalled_disk():
         peer.put(method_frame(Basic.Nack(3, True, False)), ENDINGS["auto-delete"][1])

@@ -174,13 +174,13 @@ def _is_loopback(host: str) -> bool:
     return (address := _address_in(host)) is not None and address.is_loopback
 
 
+@lru_cache
 def _is_in(network: Network, host: str) -> bool:
     """A network of all addresses also has the hosts that are only described."""
     address = _address_in(host)
     return not network.prefixlen or (address is not None and address in network)
 
 
-@lru_cache
 def _address_in(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         address = ipaddress.ip_address(host)

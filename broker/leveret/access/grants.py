@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 lazy import regex
 
 from leveret.access.patterns import Pattern
+from leveret.names import DEFAULT_EXCHANGE
 
 CONFIGURE = "configure"
 WRITE = "write"
@@ -23,7 +24,7 @@ class Grants:
 
     def allows(self, action: str, name: str) -> bool:
         pattern = self._resources.get(action)
-        return pattern is not None and pattern.matches(name or "amq.default")
+        return pattern is not None and pattern.matches(name or DEFAULT_EXCHANGE)
 
     def restricts_topics(self, exchange: str) -> bool:
         return exchange in self._topics

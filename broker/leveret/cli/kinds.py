@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from leveret.cli.output import Row
-from leveret.cli.session import DEFAULT_EXCHANGE
+from leveret.names import DEFAULT_EXCHANGE
 
 
 class Kind(NamedTuple):

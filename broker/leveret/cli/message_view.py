@@ -9,7 +9,7 @@ import typer
 from leveret import quantities
 from leveret.cli import output
 from leveret.cli.output import Row
-from leveret.cli.session import DEFAULT_EXCHANGE
+from leveret.names import DEFAULT_EXCHANGE
 
 _GLIMPSE = 1000  # bytes of a body
 _WHOLE = 1 << 40

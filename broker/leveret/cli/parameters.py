@@ -9,7 +9,7 @@ import typer
 
 from leveret.cli.completion import names_of
 from leveret.cli.output import Row
-from leveret.cli.session import DEFAULT_EXCHANGE
+from leveret.names import DEFAULT_EXCHANGE
 
 _ALWAYS_TEXT = ("-exchange", "-routing-key")
 

@@ -23,8 +23,9 @@ from leveret.cli.parameters import (
     table_of,
     texts_of,
 )
-from leveret.cli.session import DEFAULT_EXCHANGE, Session, can_ask, with_session
+from leveret.cli.session import Session, can_ask, with_session
 from leveret.client.errors import ClientError
+from leveret.names import DEFAULT_EXCHANGE
 from leveret.quantities import counted
 
 app = typer.Typer()

@@ -15,8 +15,6 @@ from leveret.client.api import Api, NotFound
 from leveret.client.endpoints import find_endpoint
 from leveret.client.errors import ClientError
 
-DEFAULT_EXCHANGE = "amq.default"  # the API's name for the exchange whose name is empty
-
 _JSON = Annotated[bool | None, typer.Option("--json", help="Print JSON, for scripts.")]
 _YES = Annotated[bool | None, typer.Option("--yes", "-y", help="Go ahead without asking.")]
 

@@ -5,6 +5,7 @@ from typing import final
 from leveret.access.access import User
 from leveret.access.grants import CONFIGURE, READ, WRITE, Grants
 from leveret.connections.environment import Environment
+from leveret.names import DEFAULT_EXCHANGE
 from leveret.queues.queue import Queue
 from leveret.routing.bindings import Binding
 from leveret.routing.exchange import Exchange, ExchangeSpec
@@ -38,7 +39,7 @@ class Actor(Sender):
 
     def require(self, action: str, kind: str, name: str) -> None:
         if not self.may(action, name):
-            resource = self.vhost.describe(kind, name or "amq.default")
+            resource = self.vhost.describe(kind, name or DEFAULT_EXCHANGE)
             raise AccessRefused(
                 f"{action} access to {resource} refused for user '{self.user.name}'"
             )

@@ -32,15 +32,13 @@ class TopologyMethods:
 
     def obstacle_to(self, method: Frame) -> Callable[[Task], bool] | None:
         """Dead letters that must leave a queue first. The result tells when they have."""
-        queues = self._vhost.queues
-        if isinstance(method, (Queue.Purge, Queue.Delete)):
-            queue = queues.get(clean_name(self.queue_name(method.queue)))
+        if isinstance(method, Queue.Declare):
+            if self._vhost.has_leaving_queue(method.queue):
+                return partial(self._vhost.make_way_for, method.queue)
+        elif isinstance(method, (Queue.Purge, Queue.Delete)):
+            queue = self._vhost.queues.get(clean_name(self.queue_name(method.queue)))
             if queue is not None:
                 return partial(queue.has_sent_dead_letters, queue.scheduler.now)
-        elif isinstance(method, Queue.Declare):
-            queue = queues.get(method.queue)
-            if queue is not None and queue.is_leaving():
-                return queue.leave_if_unused
         return None
 
     def apply(self, method: Frame) -> Frame | None:

@@ -61,6 +61,13 @@ async def _in_usual_order[T](items: list[T], listing: Listing[T]) -> list[T]:
     return items if listing.order is None else await paced_sorted(items, listing.order)
 
 
+async def all_rows[T](listing: Listing[T]) -> Iterable[Row]:
+    """What an empty query selects."""
+    if listing.elsewhere is None and listing.order is None:
+        return map(listing.view, listing.items)
+    return (await select(listing, Query())).rows
+
+
 async def select[T](listing: Listing[T], query: Query) -> Selection:
     listing = await whole(listing)
     items = everything = await paced_list(listing.items)

@@ -19,6 +19,7 @@ from leveret.management.forms import (
     table_of,
 )
 from leveret.management.operator import Operator
+from leveret.names import DEFAULT_EXCHANGE
 from leveret.queues.queue import Queue
 from leveret.routing.bindings import Binding, binding_id
 from leveret.routing.exchange import Exchange
@@ -26,8 +27,6 @@ from leveret.scheduling import UNTIL_WOKEN, Steps, Task
 from leveret.vhost.checks import clean_name
 from leveret.vhost.vhost import VirtualHost
 from leveret.wire.errors import NotFound
-
-DEFAULT_EXCHANGE = "amq.default"  # stands for the empty name, which a path cannot hold
 
 _by_name = attrgetter("name")
 
@@ -54,12 +53,19 @@ def queue(operator: Operator, vhost: str, name: str) -> Queue:
 
 async def put_queue(operator: Operator, vhost: str, name: str, form: QueueForm) -> bool:
     actor = operator.actor(vhost)
+    if actor.vhost.has_leaving_queue(name):
+        await operator.node.vhosts.run(actor.vhost, partial(_make_way, actor.vhost, name))
     is_new = check_name(clean_name(name), "the queue's name") not in actor.vhost.queues
     declare = partial(
         actor.declare_queue, name, form.durable, False, form.auto_delete, form.table()
     )
     await operator.node.vhosts.perform(actor.vhost, declare)
     return is_new
+
+
+def _make_way(vhost: VirtualHost, name: str, task: Task) -> Steps:
+    while not vhost.make_way_for(name, task):
+        yield UNTIL_WOKEN
 
 
 async def change_arguments(operator: Operator, vhost: str, name: str, arguments: Object) -> None:

@@ -112,11 +112,6 @@ class Queue:
             self.host.remove_unused(self)
         return True
 
-    def declare_again(self) -> None:
-        """One that is leaving stays after all. A channel waits for it to go instead."""
-        self._unused_since = NEVER
-        self.touch()
-
     def has_sent_dead_letters(self, due_by: i64, waiter: Task) -> bool:
         """A purge or deletion waits for this, or would take them along. The waiter runs later."""
         return True

@@ -100,6 +100,15 @@ class VirtualHost(Namespace):
             raise _locked(queue)
         return queue
 
+    def has_leaving_queue(self, name: str) -> bool:
+        queue = self.queues.get(clean_name(name))
+        return queue is not None and queue.is_leaving()
+
+    def make_way_for(self, name: str, waiter: Task) -> bool:
+        """A declaration waits until this is true, or it would find a queue that is about to go."""
+        queue = self.queues.get(clean_name(name))
+        return queue is None or queue.leave_if_unused(waiter)
+
     def declare_queue(
         self,
         name: str,
@@ -124,7 +133,7 @@ class VirtualHost(Namespace):
             if queue.owner is not owner:
                 raise _locked(queue)
             checks.check_same_queue(spec, queue.spec, described)
-            queue.declare_again()
+            queue.touch()
             return queue
         checks.check_new_name("queue", given)
         if not given and queue_type != CLASSIC:

@@ -14,7 +14,7 @@ from leveret.management.console.links import link, object_link
 from leveret.management.console.visits import Visit
 from leveret.management.pacing import in_slices, paced_filter, paced_map
 from leveret.management.sampling import COUNTERS, READY, Sampler, reading_of
-from leveret.management.topology import DEFAULT_EXCHANGE
+from leveret.names import DEFAULT_EXCHANGE
 from leveret.quantities import counted, duration
 from leveret.queues.arguments import STREAM
 from leveret.queues.queue import Queue

@@ -6,7 +6,7 @@ relative, so that a proxy may serve the console under a prefix.
 
 from urllib.parse import quote
 
-from leveret.management.topology import DEFAULT_EXCHANGE
+from leveret.names import DEFAULT_EXCHANGE
 
 
 def link(page: str, /, **query: object) -> str:

@@ -9,6 +9,7 @@ lazy import jinja2  # a broker that serves only the API and probes never needs i
 from leveret import __version__, quantities
 from leveret.management.console import fields, links, wording
 from leveret.management.pacing import in_slices
+from leveret.names import DEFAULT_EXCHANGE
 
 
 class Templates:
@@ -40,7 +41,10 @@ class Templates:
             lstrip_blocks=True,
         )
         environment.globals.update(
-            link=links.link, object_link=links.object_link, version=__version__
+            link=links.link,
+            object_link=links.object_link,
+            version=__version__,
+            DEFAULT_EXCHANGE=DEFAULT_EXCHANGE,
         )
         environment.filters.update({each.__name__: each for each in _FILTERS})
         return environment

@@ -23,7 +23,7 @@ from leveret.management.node import Node
 from leveret.management.operator import ADMINISTRATOR, Operator
 from leveret.management.pacing import paced_clear, paced_list
 from leveret.management.vhost_config import PENDING_IMPORT, VHOST
-from leveret.scheduling import NEXT_TURN, Task
+from leveret.scheduling import NEXT_TURN, UNTIL_WOKEN, Task
 from leveret.storage.catalog import Change, Key
 from leveret.storage.errors import StorageError
 from leveret.vhost.vhost import VirtualHost
@@ -136,7 +136,10 @@ def _declare_all(
 ) -> Iterator[bool]:
     for line in lines:
         try:
-            _declare(vhost, from_json(line[1:], _KINDS[line[0]]))
+            item = from_json(line[1:], _KINDS[line[0]])
+            while isinstance(item, document.Queue) and not vhost.make_way_for(item.name, task):
+                yield UNTIL_WOKEN
+            _declare(vhost, item)
         except ChannelError as error:
             problems.append(f"a client changed the vhost in the meantime: {error}")
         if not vhost.store.scheduler.spend(_DECLARATION_WORK):

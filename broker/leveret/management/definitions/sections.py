@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from leveret.management.pacing import in_slices
+from leveret.management.pacing import paced_list
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
@@ -18,9 +18,7 @@ _DECODER = json.JSONDecoder()
 async def sections_of(text: str) -> dict[str, list[str] | str]:
     """Each member as text; or if it is a list, each of its items. Raises ValueError."""
     reader, sections = _Reader(text), dict[str, list[str] | str]()
-    async for steps in in_slices(reader.read_into(sections)):
-        for _ in steps:
-            pass
+    await paced_list(reader.read_into(sections))
     return sections
 
 

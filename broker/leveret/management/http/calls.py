@@ -8,7 +8,7 @@ from leveret.management.forms import from_fields, from_json
 from leveret.management.http.answers import AS_JSON, json_array, json_object, json_response
 from leveret.management.http.arrivals import Arrival, Endpoint
 from leveret.management.http.logins import operator_of
-from leveret.management.listing import Listing, Query, column_chooser, of_rows, select
+from leveret.management.listing import Listing, Query, all_rows, column_chooser, of_rows, select
 from leveret.management.operator import Operator
 from leveret.management.pacing import rest_after
 from leveret.web.responses import Response
@@ -102,9 +102,9 @@ async def _answer(handler: Handler, arrival: Arrival) -> Response:
 
 
 async def _list(call: Call, listing: Listing[Any]) -> Response:
-    if not (call.request.query_text or listing.elsewhere or listing.order):
-        return Response(await json_array(map(listing.view, listing.items)), AS_JSON)
-    query = call.query(Query) if call.request.query_text else Query()
+    if not call.request.query_text:
+        return Response(await json_array(await all_rows(listing)), AS_JSON)
+    query = call.query(Query)
     selection = await select(listing, query)
     if query.page is None:
         return Response(await json_array(selection.rows), AS_JSON)

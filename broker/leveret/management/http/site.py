@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from typing import get_args
 
 from leveret.management.console.site import Console
 from leveret.management.http import (
@@ -33,7 +34,6 @@ API = (
     message_routes.route,
     client_routes.route,
 )
-_DOORS: tuple[Door, ...] = ("api", "owner", "metrics", "peer")
 _PROBES = ("/healthz", "/readyz", "/metrics")
 
 
@@ -44,7 +44,7 @@ class Site:
         self._server = WebServer(patience, explain_refusal, after_read)
         console = Console(node)
         self._handlers = {
-            door: partial(self._handle, door, _router(door, console)) for door in _DOORS
+            door: partial(self._handle, door, _router(door, console)) for door in get_args(Door)
         }
 
     def make_protocol(self, door: Door) -> asyncio.BaseProtocol:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from leveret.client.api import Api
+from leveret.names import DEFAULT_EXCHANGE
 from leveret.rabbitmq.arguments import from_json
 from leveret.rabbitmq.errors import CommandError
 
@@ -14,7 +15,7 @@ _DEFAULTS = {
     "count": "1",
     "destination_type": "queue",
     "durable": "true",
-    "exchange": "amq.default",
+    "exchange": DEFAULT_EXCHANGE,
     "properties": {},
     "properties_key": "~",
 }

@@ -10,7 +10,7 @@ from leveret.management.console.fields import FieldError, Fields, blaming
 from leveret.management.console.routing_graph import MOST_SHOWN, Place
 from leveret.management.console.visits import Context, Section, Visit
 from leveret.management.messages import RouteForm
-from leveret.management.topology import DEFAULT_EXCHANGE
+from leveret.names import DEFAULT_EXCHANGE
 from leveret.queues.queue import Queue
 from leveret.routing.exchange import Exchange
 from leveret.vhost.vhost import VirtualHost
