@@ -17,12 +17,11 @@ QUICK = 0.0002
 
 
 @pytest.fixture
-async def syncs_on_loop(monkeypatch):
+async def syncs_on_loop():
     """Does syncs that seem to take so many seconds each, and counts those done on the loop."""
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(workers, "time", SimpleNamespace(monotonic=lambda: clock.now))
     scheduler = Scheduler(lambda: 0, ignore, ignore)
-    pool = workers.ThreadWorkers(scheduler, 1)
+    pool = workers.ThreadWorkers(scheduler, 1, lambda: clock.now)
 
     def sync(seconds):
         clock.now += seconds
@@ -68,8 +67,7 @@ async def test_a_slow_disk_never_holds_up_the_loop(syncs_on_loop):
 
 async def test_a_sync_on_the_loop_follows_the_output_and_lets_sockets_in_before_the_next():
     scheduler = LoopDriver(time.time).scheduler
-    pool, events = workers.ThreadWorkers(scheduler, 1), []
-    pool._distrust = 0
+    pool, events = workers.ThreadWorkers(scheduler, 1, lambda: 0.0), []
 
     def sync(then):
         pool.submit(Brief(events.append, "sync"), then, ignore)
@@ -79,9 +77,19 @@ async def test_a_sync_on_the_loop_follows_the_output_and_lets_sockets_in_before_
         sync(lambda _: sync(ignore))
         scheduler.soon(Task(partial(events.append, "output")))
 
+    async def settle():
+        while not pool.is_idle():
+            await asyncio.sleep(0)
+        await asyncio.sleep(0)
+
+    for _ in range(100):  # to win its trust
+        scheduler.turn(partial(sync, ignore))
+        await settle()
+    events.clear()
+
     scheduler.turn(read)
     assert events == ["output", "sync"]
-    while not pool.is_idle():
-        await asyncio.sleep(0)
+    await settle()
+    pool.close()
 
     assert events == ["output", "sync", "sockets", "sync"]

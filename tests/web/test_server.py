@@ -1,4 +1,5 @@
 import http.client
+import socket
 import time
 
 import pytest
@@ -249,6 +250,22 @@ def test_clients_that_take_turns_each_get_their_own_answers(dial):
             )
         for number, its in enumerate(answers):
             assert [its.next(), its.next()] == [(200, b"%d" % turn), (200, b"hello %d" % number)]
+
+
+@pytest.mark.parametrize("has_company", [False, True])
+def test_a_client_that_closes_its_half_is_still_answered(dial, has_company, monkeypatch):
+    monkeypatch.setattr(server, "_GOODBYE_SECONDS", 5)
+    other = dial()
+    for _ in range(10):
+        if has_company:
+            other.sendall(HELLO)
+            assert Answers(other).next() == (200, b"hello ")
+        client = dial()
+        client.sendall(HELLO + put(b"echo", b"last"))
+        client.shutdown(socket.SHUT_WR)
+
+        answers = Answers(client)
+        assert [answers.next(), answers.next()] == [(200, b"hello "), (200, b"last")]
 
 
 def test_an_idle_connection_is_closed(site, dial, monkeypatch):

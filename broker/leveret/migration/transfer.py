@@ -72,22 +72,22 @@ class Transfer:
                 f"unless a client uses it within {seconds:,g} s"
             )
         # Before any is taken, since giving one back counts against its delivery limit.
-        await room.check(row.left, await self._bytes_ready(details) if room.limits_bytes() else 0)
+        await room.check(row.left, await self._bytes_ready() if room.limits_bytes() else 0)
         async with self._reader(context.source, control) as reader:
             batches = reader.get(row.left) if details["auto_delete"] else reader.consume(row.left)
             await self._pass_on(batches, reader, forwarder, room)
 
-    async def _bytes_ready(self, details: dict[str, Any]) -> int:
+    async def _bytes_ready(self) -> int:
         """0 if the source's figures never catch up. Each batch is checked in any case."""
         context, row = self._context, self.row
         while True:
-            size: int = details.get("message_bytes_ready", 0)
-            if size and details.get("messages_ready") == row.left:
+            figures = await context.source.get("queues", row.vhost, row.name)
+            size: int = figures.get("message_bytes_ready", 0)
+            if size and figures.get("messages_ready") == row.left:
                 return size
             if monotonic() > context.started_at + STATISTICS_SECONDS or context.stop.is_set():
                 return 0
             await asyncio.sleep(0.25)
-            details = await context.source.get("queues", row.vhost, row.name)
 
     async def _copy_stream(
         self, control: Connection, target: Connection, forwarder: Forwarder

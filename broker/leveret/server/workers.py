@@ -29,7 +29,10 @@ class ThreadWorkers:
     had nothing to do between them but serve the client that waits for each.
     """
 
-    def __init__(self, scheduler: Scheduler, most: int) -> None:
+    def __init__(
+        self, scheduler: Scheduler, most: int, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._clock = clock
         self._loop = asyncio.get_running_loop()
         self._scheduler = scheduler
         self._most = most
@@ -104,14 +107,14 @@ class ThreadWorkers:
     def _run[T](
         self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
     ) -> tuple[Callable[[Any], None], object]:
-        started = time.monotonic()
+        started = self._clock()
         try:
             return done, job()
         except Exception as error:
             return failed, error
         finally:
             if isinstance(job, Brief):
-                self._judge_disk(time.monotonic() - started)
+                self._judge_disk(self._clock() - started)
 
     def _judge_disk(self, seconds: float) -> None:
         if seconds > _SLOW_SECONDS:

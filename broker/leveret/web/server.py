@@ -58,12 +58,20 @@ class Connection(Line):
         super().__init__(server.scratch)
         self._server = server
         self._handler = handler
+        self._is_leaving = False
         self.task: asyncio.Task[None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._server.connections.add(self)
         self.hang_up_in(self._server.patience)
+
+    def eof_received(self) -> bool:
+        """A probe may close its half at once and still want an answer. It gets a moment."""
+        if self.task is None or self._is_leaving:
+            return False
+        self.loop.call_later(_GOODBYE_SECONDS, self.transport.close)
+        return True
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -147,6 +155,7 @@ class Connection(Line):
 
     async def _take_leave(self) -> None:
         """Closing at once could make the kernel drop the response, if the client sends more."""
+        self._is_leaving = True
         self._server.with_bulky_heads.discard(self)
         self.hang_up_in(self._server.patience)
         if not self.transport.is_closing():
