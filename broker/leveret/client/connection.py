@@ -44,6 +44,11 @@ class Connection(asyncio.Protocol):
         self._silent_ticks = 0
         self._ticker: asyncio.TimerHandle | None = None
 
+    @property
+    def figures_lag(self) -> bool:
+        """Whether the broker's counts may be seconds old, as RabbitMQ's are."""
+        return not self.product.startswith("Leveret")
+
     def check(self) -> None:
         if self.failure is not None:
             raise self.failure

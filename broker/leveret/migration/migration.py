@@ -114,7 +114,7 @@ class Migration:
             subject = f"messages in vhost '{vhost}'"
             try:
                 async with self._context.source.connect(vhost) as control:
-                    self._lags = not control.product.startswith("Leveret")
+                    self._lags = control.figures_lag
                     if visit == self._move:
                         self._report.solved(subject)
                         await self._check_distinct(vhost, control)

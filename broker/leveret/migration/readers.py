@@ -18,6 +18,7 @@ PREFETCH = 500  # also the most messages that a killed run can leave on both bro
 STREAM_OFFSET = "x-stream-offset"
 _TAG = "leveret-migrate"
 _QUIET_SECONDS = 0.5
+_UNCOUNTED_SECONDS = 5  # of silence, after which a stream that may not be counted yet is empty
 _STALL_SECONDS = 20
 
 
@@ -96,10 +97,11 @@ class Reader:
         if batch:
             yield batch
 
-    async def stream_end(self) -> int | None:
+    async def stream_end(self, patiently: bool) -> int | None:
         """An offset in the stream's last chunk, which is as much as AMQP tells. None if empty."""
         await self._subscribe({STREAM_OFFSET: tables.text_field(b"last")})
-        batch = await self._mailbox.take(2 * _QUIET_SECONDS)
+        is_uncounted = patiently and self._connection.figures_lag
+        batch = await self._mailbox.take(_UNCOUNTED_SECONDS if is_uncounted else 2 * _QUIET_SECONDS)
         if not batch and await self._count():
             batch = await self._mailbox.take(_STALL_SECONDS)
         return offset_of(batch[-1]) if batch else None

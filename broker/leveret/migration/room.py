@@ -12,6 +12,8 @@ from leveret.migration.side import Side, look_at
 from leveret.wire.properties import EXPIRATION, Properties
 
 STATISTICS_SECONDS = 12  # RabbitMQ's figures are up to twice its five-second interval behind
+FIGURES_PATIENCE = 30
+_COLLECTION_SECONDS = 6  # RabbitMQ collects a queue's count and its size apart, each every 5 s
 _LIMITS = ("max-length", "max-length-bytes")
 _TTL = "message-ttl"
 _EXPIRES = "expires"
@@ -40,16 +42,18 @@ class Room:
         ]
         limits = (*_LIMITS, _TTL, _EXPIRES)
         policies_matter = any(limit in policy for policy in policies for limit in limits)
-        deadline = monotonic() + STATISTICS_SECONDS
+        deadline, stale_at = monotonic() + FIGURES_PATIENCE, monotonic()
+        settling = _COLLECTION_SECONDS if self._connection.figures_lag else 0
         while True:
             ready, _ = await look_at(self._connection, self._queue)
             queue: dict[str, Any] = await self._target.get("queues", vhost, self._queue)
             self._most_messages, most_bytes = (_length_limit(queue, name) for name in _LIMITS)
             self._bytes_left = most_bytes - (queue.get("message_bytes_ready", 0) if ready else 0)
             knows_policy = _POLICY in queue or not policies_matter
-            knows_bytes = (
-                not ready or most_bytes == math.inf or queue.get("messages_ready") == ready
-            )
+            if not (is_counted := queue.get("messages_ready") == ready):
+                stale_at = monotonic()
+            is_sized = is_counted and monotonic() >= stale_at + settling
+            knows_bytes = not ready or most_bytes == math.inf or is_sized
             if knows_policy and knows_bytes:
                 return queue
             if monotonic() > deadline:

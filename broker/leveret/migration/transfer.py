@@ -15,7 +15,7 @@ from leveret.migration.definitions import Definitions
 from leveret.migration.forwarder import Forwarder
 from leveret.migration.readers import STREAM_OFFSET, Batches, Reader, number_in
 from leveret.migration.report import QueueReport, Report
-from leveret.migration.room import STATISTICS_SECONDS, Room, check_lifetime, seconds_unused
+from leveret.migration.room import FIGURES_PATIENCE, Room, check_lifetime, seconds_unused
 from leveret.migration.side import Side, look_at
 from leveret.wire.properties import Properties
 
@@ -72,20 +72,22 @@ class Transfer:
                 f"unless a client uses it within {seconds:,g} s"
             )
         # Before any is taken, since giving one back counts against its delivery limit.
-        await room.check(row.left, await self._bytes_ready() if room.limits_bytes() else 0)
+        await room.check(
+            row.left, await self._bytes_ready(control.figures_lag) if room.limits_bytes() else 0
+        )
         async with self._reader(context.source, control) as reader:
             batches = reader.get(row.left) if details["auto_delete"] else reader.consume(row.left)
             await self._pass_on(batches, reader, forwarder, room)
 
-    async def _bytes_ready(self) -> int:
+    async def _bytes_ready(self, lags: bool) -> int:
         """0 if the source's figures never catch up. Each batch is checked in any case."""
         context, row = self._context, self.row
         while True:
             figures = await context.source.get("queues", row.vhost, row.name)
             size: int = figures.get("message_bytes_ready", 0)
-            if size and figures.get("messages_ready") == row.left:
+            if not lags or (size and figures.get("messages_ready") == row.left):
                 return size
-            if monotonic() > context.started_at + STATISTICS_SECONDS or context.stop.is_set():
+            if monotonic() > context.started_at + FIGURES_PATIENCE or context.stop.is_set():
                 return 0
             await asyncio.sleep(0.25)
 
@@ -94,7 +96,7 @@ class Transfer:
     ) -> None:
         source = self._context.source
         async with self._reader(source, control) as reader:
-            end = await reader.stream_end()
+            end = await reader.stream_end(patiently=not self.caught_up)
         if end is None:
             self.caught_up = True
             return
@@ -107,7 +109,7 @@ class Transfer:
     async def _first_uncopied(self, target: Connection) -> int:
         """Each copy carries its offset on the source, so a second run repeats nothing."""
         async with self._reader(self._context.target, target) as reader:
-            end = await reader.stream_end()
+            end = await reader.stream_end(patiently=True)
         if end is None:
             return 0
         latest = -1

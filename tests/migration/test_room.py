@@ -1,0 +1,32 @@
+"""What a target can still take, when its figures come in one at a time."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from leveret.client.errors import ClientError
+from leveret.migration import room
+
+
+@pytest.mark.parametrize("stale_size", [0, 1])
+async def test_a_current_count_does_not_vouch_for_the_size(monkeypatch, stale_size):
+    sizes, clock = iter([stale_size] * 4), SimpleNamespace(now=0)
+
+    async def get(*_):
+        clock.now += 1
+        figures = {"messages_ready": 2, "message_bytes_ready": next(sizes, 2)}
+        return figures | {"arguments": {"x-max-length-bytes": 4}}
+
+    async def look_at(*_):
+        return 2, 0
+
+    monkeypatch.setattr(room, "look_at", look_at)
+    monkeypatch.setattr(room, "monotonic", lambda: clock.now)
+    connection = SimpleNamespace(url=SimpleNamespace(vhost="/"), figures_lag=True)
+    target = room.Room(SimpleNamespace(get=get), connection, "jobs")
+
+    await target.measure({})
+
+    await target.check(2, 2)
+    with pytest.raises(ClientError, match="would discard"):
+        await target.check(3, 3)
