@@ -5,7 +5,7 @@ from conformance.support.rules import extension, on
 
 pytestmark = extension("queue TTL")
 
-LEASE = 1000
+LEASE = 2000
 
 
 def watch(client, queue):

@@ -1,6 +1,5 @@
 import time
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 from pika.spec import Channel, Connection
@@ -71,7 +70,7 @@ def test_another_protocol_is_sent_an_amqp_header(dial):
 @spec("4.2.2")
 def test_a_client_that_sends_nothing_is_dropped_after_ten_seconds(target):
     connected = time.monotonic()
-    with closing(Wire(replace(target, patience=target.patience + 10))) as wire:
+    with closing(Wire(target)) as wire:
         wire.expect_hang_up()
 
     assert time.monotonic() - connected > 9

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,9 +21,16 @@ class Server(NamedTuple):
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
+    return [reserve_port() for _ in range(count)]
+
+
+def reserve_port(port: int = 0) -> int:
+    """Leaves it in TIME_WAIT, so that for a minute only a server that asks for it gets it."""
+    with socket.create_server((HOST, port)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()
+    return address[1]
 
 
 @contextmanager

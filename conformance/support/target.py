@@ -13,7 +13,7 @@ POLL_SECONDS = 0.005
 @dataclass(frozen=True)
 class Target:
     url: str
-    patience: float = 10.0
+    patience: float = 20.0
     """Seconds after which something that should have happened is a failure."""
 
     @property

@@ -64,6 +64,7 @@ def test_a_dead_letter_is_found_by_search_and_redriven(tab, broker, dead_letters
         tab.keyboard.press("Enter")
     tab.locator("summary").click()
     expect(tab.locator(".deaths")).to_contain_text("rejected in orders")
+    expect(tab.locator(".message pre .json-name")).to_have_count(2)
     assert tab.locator(".message pre").inner_text().splitlines()[2] == '  "id": 9007199254740993'
 
     tab.get_by_label("Select message").check()

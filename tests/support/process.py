@@ -1,5 +1,6 @@
 """A real `leveret serve` process for a test."""
 
+import contextlib
 import re
 import signal
 import subprocess
@@ -7,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from conformance.support.processes import free_ports
+from conformance.support.processes import free_ports, reserve_port
 
 LEVERET = str(Path(sys.executable).with_name("leveret"))
 
@@ -92,7 +93,11 @@ class BrokerProcess:
     def stop(self, how=signal.SIGTERM):
         """Returns its exit status."""
         self.process.send_signal(how)
-        return self.process.wait(60)
+        status = self.process.wait(60)
+        for port in filter(None, (self.port, self.http_port)):
+            with contextlib.suppress(OSError):  # another broker of the test may have it by now
+                reserve_port(port)
+        return status
 
     def kill(self):
         self.stop(signal.SIGKILL)
