@@ -84,6 +84,17 @@ def test_only_what_survives_a_slow_collection_is_frozen(collector_with, seconds,
     assert is_frozen(survivor) == frozen
 
 
+def test_many_quick_collections_bring_on_a_full_one(collector_with):
+    collector, full_ones = collector_with(0.0007), []
+
+    for _ in range(10):
+        before = gc.get_stats()[-1]["collections"]
+        collector.collect()
+        full_ones.append(gc.get_stats()[-1]["collections"] - before)
+
+    assert full_ones == [0, 0, 0, 0, 1] * 2
+
+
 class Knot:
     def __init__(self):
         self.itself = self

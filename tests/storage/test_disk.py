@@ -1,5 +1,6 @@
 import os
 import sys
+import tracemalloc
 
 import psutil
 import pytest
@@ -63,3 +64,14 @@ def test_a_write_goes_on_until_every_chunk_is_written(tmp_path, monkeypatch, mos
     file.close()
 
     assert (tmp_path / "segment").read_bytes() == b"".join([bytes(2), *chunks, b"end"])
+
+
+def test_a_long_read_is_not_copied(tmp_path):
+    size = 8 << 20
+    (tmp_path / "file").write_bytes(bytes(size))
+    tracemalloc.start()
+    try:
+        assert len(DiskFolder(tmp_path).read("file", 0, size)) == size
+        assert tracemalloc.get_traced_memory()[1] < 1.5 * size
+    finally:
+        tracemalloc.stop()

@@ -42,7 +42,7 @@ class Collector:
         self._memory_is_short = memory_is_short
         self._cpu_clock = cpu_clock
         self._started = self._last_pause = self._cpu_at_period = 0.0
-        self._frozen_since_thaw = self._frozen_at_thaw = 0.0
+        self._young_since_full = self._frozen_since_thaw = self._frozen_at_thaw = 0.0
         self._periods = self._period_of_thaw = 0
 
     async def run(self) -> None:
@@ -61,7 +61,7 @@ class Collector:
             return
         for _ in range(_LOOKS_PER_BUSY_PERIOD):
             await asyncio.sleep(_PERIOD_SECONDS / _LOOKS_PER_BUSY_PERIOD)
-            gc.collect(_OLDEST if self._last_pause > _BUSY_SECONDS else _OLDEST - 1)
+            gc.collect(_OLDEST if self._needs_full_one() else _OLDEST - 1)
 
     def collect(self) -> None:
         """Python waits for a net gain in objects, and so lets a turnover of them pile up."""
@@ -72,8 +72,12 @@ class Collector:
             gc.collect()
             self._frozen_at_thaw, self._frozen_since_thaw = self._last_pause, 0.0
             self._period_of_thaw = self._periods
-        elif self._last_pause > _BUSY_SECONDS or not self._periods % _PERIODS_PER_FULL_COLLECTION:
+        elif self._needs_full_one() or not self._periods % _PERIODS_PER_FULL_COLLECTION:
             gc.collect()
+
+    def _needs_full_one(self) -> bool:
+        """The survivors of many quick collections add up to a slow one."""
+        return self._last_pause > _BUSY_SECONDS or self._young_since_full > _SLOW_SECONDS
 
     def _should_thaw(self) -> bool:
         waited = (self._periods - self._period_of_thaw) * _PERIOD_SECONDS
@@ -89,6 +93,8 @@ class Collector:
             self._started = self._cpu_clock()
             return
         self._last_pause = self._cpu_clock() - self._started
-        if details["generation"] == _OLDEST and self._last_pause > _SLOW_SECONDS:
+        is_full = details["generation"] == _OLDEST
+        self._young_since_full = 0.0 if is_full else self._young_since_full + self._last_pause
+        if is_full and self._last_pause > _SLOW_SECONDS:
             gc.freeze()
             self._frozen_since_thaw += self._last_pause

@@ -124,10 +124,11 @@ def _read_piece(path: str, offset: int, size: int) -> bytes:
     # three times the system calls, and hand over the interpreter lock for each.
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        data = b""
-        while size and (piece := os.pread(descriptor, size, offset + len(data))):
-            data, size = data + piece, size - len(piece)
-        return data
+        pieces: list[bytes] = []
+        while size and (piece := os.pread(descriptor, size, offset)):
+            pieces.append(piece)
+            offset, size = offset + len(piece), size - len(piece)
+        return b"".join(pieces)  # copies nothing if there is one; compiled, `+` always would
     finally:
         os.close(descriptor)
 
