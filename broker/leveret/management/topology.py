@@ -54,7 +54,7 @@ def queue(operator: Operator, vhost: str, name: str) -> Queue:
 async def put_queue(operator: Operator, vhost: str, name: str, form: QueueForm) -> bool:
     actor = operator.actor(vhost)
     if actor.vhost.has_leaving_queue(name):
-        await operator.node.vhosts.run(actor.vhost, partial(_make_way, actor.vhost, name))
+        await operator.node.vhosts.run(actor.vhost, partial(await_way_for, actor.vhost, name))
     is_new = check_name(clean_name(name), "the queue's name") not in actor.vhost.queues
     declare = partial(
         actor.declare_queue, name, form.durable, False, form.auto_delete, form.table()
@@ -63,7 +63,8 @@ async def put_queue(operator: Operator, vhost: str, name: str, form: QueueForm) 
     return is_new
 
 
-def _make_way(vhost: VirtualHost, name: str, task: Task) -> Steps:
+def await_way_for(vhost: VirtualHost, name: str, task: Task) -> Steps:
+    """For a Job that is about to declare a queue."""
     while not vhost.make_way_for(name, task):
         yield UNTIL_WOKEN
 

@@ -1,7 +1,7 @@
 """An endless sequence of bytes, written in batches and dropped from the front in segments."""
 
 import time
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from functools import partial
 from typing import Final, final
@@ -30,10 +30,7 @@ class Histogram:
         self.total = 0.0
 
     def count(self, value: float) -> None:
-        index: i64 = 0
-        while index < len(self.bounds) and self.bounds[index] < value:
-            index += 1
-        self.counts[index] += 1
+        self.counts[bisect_left(self.bounds, value)] += 1
         self.total += value
 
 

@@ -22,8 +22,9 @@ from leveret.management.forms import from_json, table_of
 from leveret.management.node import Node
 from leveret.management.operator import ADMINISTRATOR, Operator
 from leveret.management.pacing import paced_clear, paced_list
+from leveret.management.topology import await_way_for
 from leveret.management.vhost_config import PENDING_IMPORT, VHOST
-from leveret.scheduling import NEXT_TURN, UNTIL_WOKEN, Task
+from leveret.scheduling import NEXT_TURN, Task
 from leveret.storage.catalog import Change, Key
 from leveret.storage.errors import StorageError
 from leveret.vhost.vhost import VirtualHost
@@ -137,8 +138,8 @@ def _declare_all(
     for line in lines:
         try:
             item = from_json(line[1:], _KINDS[line[0]])
-            while isinstance(item, document.Queue) and not vhost.make_way_for(item.name, task):
-                yield UNTIL_WOKEN
+            if isinstance(item, document.Queue):
+                yield from await_way_for(vhost, item.name, task)
             _declare(vhost, item)
         except ChannelError as error:
             problems.append(f"a client changed the vhost in the meantime: {error}")
