@@ -6,6 +6,7 @@ import subprocess
 import pika
 import pytest
 
+from conformance.support.api import Api
 from leveret.server.memory import available_memory
 from tests.support.clients import (
     MIB,
@@ -17,6 +18,7 @@ from tests.support.clients import (
     drain,
     fill,
     memory_of,
+    number_of,
     segments_of,
 )
 from tests.support.process import wait_until
@@ -104,6 +106,18 @@ def fill_up(disk):
             file.write(bytes(4096))
 
 
+def block_by_filling(disk, broker):
+    """Returns how many jobs were confirmed by then."""
+    publisher = Publisher(broker, size=20_000)
+    wait_until(lambda: publisher.confirmed > 200, "some confirms")
+    fill_up(disk)
+    wait_until(lambda: "Low on disk" in broker.log(), "the alarm")
+    wait_until(lambda: publisher.blocked or not publisher.is_alive(), "publishing to stop")
+    publisher.stopping = True
+    fill_up(disk)  # as a runaway log would, it takes whatever has come free
+    return publisher.confirmed
+
+
 @pytest.mark.system
 def test_publishers_are_blocked_before_the_disk_fills_and_go_on_after_a_drain(
     small_disk, start_broker
@@ -127,15 +141,10 @@ def test_a_disk_that_something_else_fills_loses_nothing_and_can_be_drained(
     small_disk, start_broker, killed
 ):
     broker = start_broker(data_dir=small_disk / "data")
-    publisher = Publisher(broker, size=20_000)
-    wait_until(lambda: publisher.confirmed > 200, "some confirms")
-
-    fill_up(small_disk)
-    wait_until(lambda: publisher.blocked or not publisher.is_alive(), "publishing to stop")
-    publisher.stopping = True
-    confirmed = publisher.confirmed
+    confirmed = block_by_filling(small_disk, broker)
     if killed:
         broker.kill()
+        fill_up(small_disk)
         broker.start()
 
     def drain_once_it_runs():
@@ -147,3 +156,30 @@ def test_a_disk_that_something_else_fills_loses_nothing_and_can_be_drained(
     wait_until(lambda: "No longer low on disk" in broker.log(), "the alarm to lift")
     fill(broker, 3, queue="afterwards")
     assert drain(broker, "afterwards") == [0, 1, 2]
+
+
+@pytest.mark.system
+def test_what_keeps_filling_the_disk_does_not_get_the_room_to_drain_in(small_disk, start_broker):
+    broker = start_broker(data_dir=small_disk / "data")
+    Api(broker.http_url).put("vhosts/spare")
+    fill(broker, 1500)
+    fill_up(small_disk)
+    wait_until(lambda: "Low on disk" in broker.log(), "the alarm")
+
+    with channel_to(broker) as channel:
+        channel.tx_select()  # a batch for each ack, so that the journal has to grow
+        for number in range(1500):
+            fill_up(small_disk)
+            method, _, body = channel.basic_get("jobs")
+            assert number_of(body) == number
+            channel.basic_ack(method.delivery_tag)
+            channel.tx_commit()
+    fill_up(small_disk)
+    Api(broker.http_url).delete("vhosts/spare")
+
+    fill_up(small_disk)
+    assert broker.stop() == 0
+    assert "No space left" not in broker.log()
+    fill_up(small_disk)
+    assert drain(broker.start()) == []
+    assert [vhost["name"] for vhost in Api(broker.http_url).get("vhosts")] == ["/"]

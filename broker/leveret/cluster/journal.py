@@ -2,7 +2,6 @@
 
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from threading import Event
 
 from leveret.cluster.database import FETCHES, Database
@@ -26,12 +25,11 @@ def shared_layout(
     database: Database,
     lease: Lease,
     journal_id: str,
-    path: Path,
+    cache: DiskFolder,
     segment_size: int,
     given_up: Event,
 ) -> Layout:
     """Setting `given_up` cuts a takeover short."""
-    cache = DiskFolder(path, synced=False)  # no epoch trusts what an earlier one left
     segments = SharedSegments(database, lease, journal_id, cache, segment_size, given_up)
     return Layout(bytes.fromhex(journal_id), segments, cache, segment_size)
 

@@ -19,6 +19,7 @@ from leveret.management.node import Node
 from leveret.management.peers import Elsewhere
 from leveret.management.vhost_config import PENDING_IMPORT, VHOST
 from leveret.storage.catalog import Key
+from leveret.storage.disk import DiskFolder
 from leveret.storage.errors import Damage, StorageError
 from leveret.wire.errors import AmqpError, ConnectionForced
 lazy from leveret.management.definitions.importing import finish_import
@@ -128,7 +129,9 @@ class Ownership:
         node, lease, given_up = self._node, self._membership.lease, Event()
         logger.info("Taking vhost %r", name)
         self._claims[name] = Claim(journal_id, lease.member_id, time.monotonic(), given_up)
-        cache, size = self._caches / journal_id, node.folder.segment_size
+        # Not synced, since no epoch trusts what an earlier one left.
+        cache = DiskFolder(self._caches / journal_id, synced=False, ballast=node.folder.ballast)
+        size = node.folder.segment_size
         layout = partial(shared_layout, self._database, lease, journal_id, cache, size, given_up)
         node.vhosts.add(name, layout, node.configs.of(name))
 

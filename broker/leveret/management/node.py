@@ -120,7 +120,7 @@ class Node:
         return [Change(_RETIRED_JOURNAL, (journal_id,), {})]
 
     async def _store(self, changes: list[Change]) -> None:
-        await self.off_loop(partial(self.folder.catalog.apply, changes))
+        await self.off_loop(partial(self.folder.change_catalog, changes))
         self._mirrored(changes)
 
     def _mirrored(self, changes: list[Change]) -> list[Change]:

@@ -52,11 +52,10 @@ class ResourceMonitor:
             _report("disk", disk, f"{size(self.disk_free)} free, {size(self.disk_reserve)} wanted")
         self.space = Space(self.disk_free, disk)
         exhausted = self.disk_free < min(self.disk_reserve // 2, 4 * folder.segment_size)
-        with contextlib.suppress(OSError):
-            if self.disk_free < folder.segment_size:
-                folder.drop_ballast()
-            elif not disk:
-                folder.keep_ballast()
+        folder.ballast.is_needed = disk
+        if not disk:
+            with contextlib.suppress(OSError):
+                folder.ballast.refill()
         room = min(self.memory_limit - self.memory_used, self.disk_free - self.disk_reserve)
         alarms.headroom = max(room, folder.segment_size) // _AMPLIFICATION
         alarms.set(memory=memory, disk=disk, exhausted=exhausted)

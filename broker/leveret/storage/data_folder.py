@@ -5,7 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
-from leveret.storage.catalog import SqliteCatalog
+from leveret.storage.ballast import Ballast
+from leveret.storage.catalog import Change, SqliteCatalog
 from leveret.storage.contents import Layout, create_journal, local_layout
 from leveret.storage.disk import DiskFolder, make_folder
 from leveret.storage.errors import CatalogDamage, StorageError
@@ -14,6 +15,8 @@ CATALOG_FILE = "catalog.sqlite"
 UNFINISHED_RESTORE = "restoring"
 _MIB = 1 << 20
 _SEGMENT_SIZE = 16 * _MIB
+_BALLAST = 2 * _MIB
+_ROOM_FOR_CATALOG = 64 * 1024  # a small change, and its rollback journal
 
 
 class DataFolder:
@@ -23,7 +26,6 @@ class DataFolder:
         self.path = path
         self._synced = synced
         self._journals = path / "journals"
-        self._ballast = path / "ballast"
         try:
             make_folder(path, synced)
             if (path / UNFINISHED_RESTORE).exists():
@@ -37,6 +39,7 @@ class DataFolder:
             raise StorageError(f"cannot use {path} for data: {error.strerror}") from None
         # A small disk gets small segments, so that compaction has room to work.
         self.segment_size = min(_SEGMENT_SIZE, shutil.disk_usage(path).total // 64)
+        self.ballast = Ballast(path / "ballast", min(self.segment_size, _BALLAST) if synced else 0)
 
     def _start_catalog(self) -> None:
         if self.journal_ids():
@@ -47,6 +50,11 @@ class DataFolder:
         with contextlib.suppress(FileExistsError):
             (self.path / CATALOG_FILE).touch(0o600, exist_ok=False)
         DiskFolder(self.path, self._synced).sync()
+
+    def change_catalog(self, changes: list[Change]) -> None:
+        if self.ballast.is_needed:  # deleting a vhost is one way to free the disk
+            self.ballast.make_room(_ROOM_FOR_CATALOG)
+        self.catalog.apply(changes)
 
     def journal_ids(self) -> list[str]:
         return [entry.name for entry in self._journals.glob("?" * 16)]
@@ -75,20 +83,11 @@ class DataFolder:
             DiskFolder(self._journals, self._synced).sync()
 
     def layout(self, journal_id: str) -> Layout:
-        folder = DiskFolder(self.journal_path(journal_id), self._synced)
+        folder = DiskFolder(self.journal_path(journal_id), self._synced, self.ballast)
         return local_layout(bytes.fromhex(journal_id), folder, self.segment_size)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.path).free
-
-    def keep_ballast(self) -> None:
-        """Sets aside room for consumers to drain in, should something else fill the disk."""
-        if self._synced and not self._ballast.exists():
-            self._ballast.touch(0o600)
-            self._ballast.write_bytes(bytes(min(self.segment_size, 2 * _MIB)))
-
-    def drop_ballast(self) -> None:
-        self._ballast.unlink(missing_ok=True)
 
     def close(self) -> None:
         self.catalog.close()

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from leveret.storage import page_cache
+from leveret.storage.ballast import Ballast
 from leveret.storage.batches import length_of
 from leveret.storage.ports import Chunk, File
 
@@ -63,7 +64,10 @@ def make_folder(path: Path, synced: bool = True) -> None:
 
 
 class DiskFile:
-    def __init__(self, path: Path, synced: bool, syncs_writes: bool) -> None:
+    def __init__(
+        self, path: Path, synced: bool, syncs_writes: bool, ballast: Ballast | None
+    ) -> None:
+        self._ballast = ballast
         self._synced = synced
         self._sync_after_write = syncs_writes and not _WRITE_THROUGH
         opener = partial(_create_private, _WRITE_THROUGH if synced and syncs_writes else 0)
@@ -80,6 +84,8 @@ class DiskFile:
             self._file.seek(offset)
         self._offset = -1
         end = offset + length_of(chunks)
+        if self._ballast is not None and self._ballast.is_needed and end > self.size():
+            self._ballast.make_room(end - self.size())
         while offset < end:
             written = _write_some(self._descriptor, chunks)
             if (offset := offset + written) < end:
@@ -134,8 +140,9 @@ def _read_piece(path: str, offset: int, size: int) -> bytes:
 
 
 class DiskFolder:
-    def __init__(self, path: Path, synced: bool = True) -> None:
+    def __init__(self, path: Path, synced: bool = True, ballast: Ballast | None = None) -> None:
         self.path = path
+        self._ballast = ballast
         self._synced = synced
         self._readers: dict[str, int] = {}  # used on the event loop only
 
@@ -147,7 +154,7 @@ class DiskFolder:
         return {name: (self.path / name).stat().st_size for name in names}
 
     def open(self, name: str, *, syncs_writes: bool = False) -> File:
-        return DiskFile(self.path / name, self._synced, syncs_writes)
+        return DiskFile(self.path / name, self._synced, syncs_writes, self._ballast)
 
     def read(self, name: str, offset: int, size: int) -> bytes:
         try:
