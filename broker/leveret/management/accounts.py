@@ -35,8 +35,7 @@ def _node_of(operator: Operator, user: str | None = None, vhost: str | None = No
 
 def users(operator: Operator, name: str | None = None) -> Iterator[Row]:
     node = _node_of(operator, name)
-    limits = node.entries[USER_LIMITS].copy()
-    found = catalog.rows(node, USER, "name", name=name)
+    limits, found = node.entries[USER_LIMITS], catalog.rows(node, USER, "name", name=name)
     return (row | {"limits": limits.get((str(row["name"]),), {})} for row in found)
 
 

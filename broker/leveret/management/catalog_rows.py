@@ -1,6 +1,7 @@
 """Reading and changing single entries of the catalog."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import cast
 
 from leveret.management.node import Node
 from leveret.management.pacing import lazily_sorted
@@ -20,10 +21,15 @@ def find(node: Node, kind: str, *key: str) -> Entry:
 
 def rows(node: Node, kind: str, *key_names: str, **only: str | None) -> Iterator[Row]:
     """Entries as they are now, in order of key, each with its key's parts under the given names."""
-    entries = node.entries[kind].copy()
+    entries = node.entries[kind]
+    wanted = tuple(map(only.get, key_names))
+    if None not in wanted:
+        whole = cast(Key, wanted)
+        entries = {whole: entries[whole]} if whole in entries else {}
+    entries = entries.copy()
     keys = list(entries)
-    for place, name in enumerate(key_names):
-        if (value := only.get(name)) is not None:
+    for place, value in enumerate(wanted):
+        if value is not None:
             keys = [key for key in keys if key[place] == value]
     return (dict(zip(key_names, key, strict=True)) | entries[key] for key in lazily_sorted(keys))
 

@@ -71,6 +71,8 @@ def _kind(by_operator: bool) -> str:
 
 def choose(policies: tuple[Policy, ...], kind: str, name: str) -> Policy | None:
     """The one that applies to an exchange, or to a queue of the given type."""
+    if not policies:
+        return None
     matching = [p for p in policies if kind in APPLIES_TO[p.apply_to] and p.matches(name)]
     return max(matching, key=lambda policy: policy.priority, default=None)
 
@@ -86,7 +88,7 @@ def _apply(
     policies: tuple[Policy, ...], spec: QueueSpec, values: dict[str, Any], overrides: bool
 ) -> str | None:
     """Adds the policy that applies, if any, to a queue's values, and returns its name."""
-    policy = choose(policies, spec.type, spec.name) if policies else None
+    policy = choose(policies, spec.type, spec.name)
     if policy is None:
         return None
     for name, value in policy.values.items():

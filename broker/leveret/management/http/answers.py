@@ -1,7 +1,8 @@
 """Answers in JSON. Some run to hundreds of megabytes, so they are made in parts, never joined."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -11,27 +12,33 @@ from leveret.management.pacing import fill_for_a_slice
 from leveret.web.responses import Response
 
 AS_JSON = {"Content-Type": "application/json"}
+_USUAL_TYPES = {str, int, float, bool, NoneType, list, dict}
 
 
 async def json_array(rows: Iterable[Row]) -> list[bytes]:
-    parts, remaining, has_more = [b"["], iter(rows), True
+    some: list[Row] = []
+    remaining = iter(rows)
+    has_more = fill_for_a_slice(some, remaining)
+    parts = [msgspec.json.encode(some)[:-1]]
     while has_more:
-        some: list[Row] = []
+        await asyncio.sleep(0)
+        some.clear()
         has_more = fill_for_a_slice(some, remaining)
         if some:
-            parts += [b"," if len(parts) > 1 else b"", msgspec.json.encode(some)[1:-1]]
-        if has_more:
-            await asyncio.sleep(0)
-    return [*parts, b"]"]
+            parts += [b",", msgspec.json.encode(some)[1:-1]]
+    parts.append(b"]")
+    return parts
 
 
 async def json_object(fields: Mapping[str, Any]) -> list[bytes]:
     """A value that is an iterator is an array of rows. Those come last."""
-    plain = {name: value for name, value in fields.items() if not hasattr(value, "__next__")}
-    parts = [msgspec.json.encode(plain).removesuffix(b"}")]
-    for name in [name for name in fields if name not in plain]:
+    plain = dict(fields)
+    unusual = [name for name, value in plain.items() if type(value) not in _USUAL_TYPES]
+    arrays = {name: plain.pop(name) for name in unusual if isinstance(plain[name], Iterator)}
+    parts = [msgspec.json.encode(plain)[:-1]]
+    for name, rows in arrays.items():
         parts += [b"," if plain or len(parts) > 1 else b"", msgspec.json.encode(name), b":"]
-        parts += await json_array(fields[name])
+        parts += await json_array(rows)
     return [*parts, b"}"]
 
 

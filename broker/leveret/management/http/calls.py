@@ -97,6 +97,8 @@ async def _answer(handler: Handler, arrival: Arrival) -> Response:
         case Listing():
             return await _list(call, result)
         case list() | Iterator():
+            if not call.request.query_text:
+                return Response(await json_array(result), AS_JSON)
             return await _list(call, of_rows(result))
     return json_response(result)
 

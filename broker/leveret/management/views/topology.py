@@ -50,7 +50,8 @@ def queue_definition(queue: Queue) -> Row:
 
 
 def queue_view(node: Node, queue: Queue) -> Row:
-    view = queue_definition(queue) | {
+    view = queue_definition(queue)
+    view |= {
         "type": queue.spec.type,
         "exclusive": queue.owner is not None,
         "node": node.name,
@@ -63,10 +64,13 @@ def queue_view(node: Node, queue: Queue) -> Row:
     view |= _queue_policies(node, queue)
     reading = reading_of(queue)
     if reading == _UNUSED:
-        return view | _STATS_OF_UNUSED
+        view |= _STATS_OF_UNUSED
+        return view
     rates = node.sampler.rates(queue, reading)
     view["message_stats"] = stats.message_stats(reading, rates)
-    return view | stats.depths(reading, rates) | stats.idle_since(node.sampler, queue, reading)
+    view |= stats.depths(reading, rates)
+    view |= stats.idle_since(node.sampler, queue, reading)
+    return view
 
 
 def _queue_policies(node: Node, queue: Queue) -> Row:
@@ -84,12 +88,14 @@ def _queue_policies(node: Node, queue: Queue) -> Row:
 
 def queue_details(node: Node, queue: Queue) -> Row:
     consumers = [each for each in queue.consumers if isinstance(each, Subscription)]
-    sole = [each.tag for each in consumers if each.active and queue.settings.single_active]
-    details, tally = map(partial(consumer_view, node), consumers), queue.tally
-    return queue_view(node, queue) | {
-        "consumer_details": details,
-        "exclusive_consumer_tag": next((each.tag for each in consumers if each.exclusive), None),
-        "single_active_consumer_tag": next(iter(sole), None),
+    exclusive = [each.tag for each in consumers[:1] if each.exclusive]  # it is then the only one
+    sole = [each.tag for each in consumers if each.active] if queue.settings.single_active else []
+    tally = queue.tally
+    return {
+        **queue_view(node, queue),
+        "consumer_details": map(partial(consumer_view, node), consumers) if consumers else [],
+        "exclusive_consumer_tag": exclusive[0] if exclusive else None,
+        "single_active_consumer_tag": sole[0] if sole else None,
         "messages_waiting": tally.live - tally.ready - tally.held,
         "oldest_message_age": oldest_message_age(queue),
         **_NEUTRAL_DETAILS,
@@ -111,13 +117,22 @@ def _load(queue: Queue, page: Page) -> None:
 
 def exchange_definition(vhost: str, exchange: Exchange) -> Row:
     spec = exchange.spec
-    return {"vhost": vhost} | spec._asdict() | {"arguments": table_to_json(spec.arguments)}
+    return {
+        "vhost": vhost,
+        "name": spec.name,
+        "type": spec.type,
+        "durable": spec.durable,
+        "auto_delete": spec.auto_delete,
+        "internal": spec.internal,
+        "arguments": table_to_json(spec.arguments) if spec.arguments else {},
+    }
 
 
 def exchange_view(node: Node, found: tuple[VirtualHost, Exchange]) -> Row:
     vhost, exchange = found
     policy = choose(vhost.config.policies, EXCHANGE, exchange.name) if exchange.name else None
-    view = exchange_definition(vhost.name, exchange) | {"policy": policy and policy.name}
+    view = exchange_definition(vhost.name, exchange)
+    view["policy"] = policy and policy.name
     if any(reading := reading_of(exchange)):
         rates = node.sampler.rates(exchange, reading)
         view["message_stats"] = stats.with_rates(("publish_in", "publish_out"), reading, rates)
