@@ -12,9 +12,8 @@ from pamqp import body, commands, decode, encode, frame, header
 
 from leveret.wire import frames, messages, properties, tables
 from leveret.wire.errors import AmqpError, FrameError
-from leveret.wire.methods import decode_method, encode_method
+from leveret.wire.methods import decode_method, encode_method, encode_reply
 from leveret.wire.properties import Properties
-from leveret.wire.special_methods import DeclareOk
 
 Basic = commands.Basic
 
@@ -256,4 +255,4 @@ def test_every_method_is_decoded_as_pamqp_wrote_it_and_only_if_whole(kind, data)
 def test_declare_ok_is_encoded_as_pamqp_does(name, ready, consumers):
     theirs = commands.Queue.DeclareOk(name, ready, consumers)
 
-    assert DeclareOk(name, ready, consumers).marshal() == theirs.marshal()
+    assert encode_reply(theirs.index, name, ready, consumers) == encode_method(theirs)

@@ -117,7 +117,8 @@ class ChannelMethods:
             self._gate.wait(vhost.is_tidy, None)
         if not getattr(method, "nowait", False):
             # Even if nothing changed: another client's declaration may still be on its way to disk.
-            self._gate.after(vhost.store.last_promise, partial(self._send, reply))
+            send = partial(self._client.output.send_encoded, self._number, reply)
+            self._gate.after(vhost.store.last_promise, send)
 
     def _queue(self, name: str) -> Queue:
         return self._client.actor.queue(READ, self._topology.queue_name(name))

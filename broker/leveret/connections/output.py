@@ -55,7 +55,10 @@ class Output:
         return self._buffer
 
     def send(self, channel: i64, method: Frame) -> None:
-        frames.write_frame(self.buffer(), frames.METHOD, channel, encode_method(method))
+        self.send_encoded(channel, encode_method(method))
+
+    def send_encoded(self, channel: i64, method: bytes) -> None:
+        frames.write_frame(self.buffer(), frames.METHOD, channel, method)
 
     def send_content(self, channel: i64, message: Message) -> None:
         """Follows a method frame."""

@@ -13,8 +13,7 @@ from leveret.scheduling import Task
 from leveret.vhost.checks import check_not_default, clean_name
 from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire.errors import NotFound
-from leveret.wire.methods import raw_table
-from leveret.wire.special_methods import DeclareOk
+from leveret.wire.methods import encode_reply, raw_table
 
 
 @final
@@ -41,8 +40,8 @@ class TopologyMethods:
                 return partial(queue.has_sent_dead_letters, queue.scheduler.now)
         return None
 
-    def apply(self, method: Frame) -> Frame | None:
-        """Returns the reply, or None for a method that only a broker sends."""
+    def apply(self, method: Frame) -> bytes | None:
+        """Returns the encoded reply, or None for a method that only a broker sends."""
         actor = self._actor
         match method:
             case Queue.Declare():
@@ -50,30 +49,32 @@ class TopologyMethods:
             case Queue.Bind():
                 name, key = self._queue_and_key(method)
                 actor.bind(method.exchange, False, name, key, raw_table(method.arguments))
-                return Queue.BindOk()
+                return encode_reply(Queue.BindOk.index)
             case Queue.Unbind():
                 name, key = self._queue_and_key(method)
                 actor.unbind(method.exchange, False, name, key, raw_table(method.arguments))
-                return Queue.UnbindOk()
+                return encode_reply(Queue.UnbindOk.index)
             case Queue.Purge():
-                return Queue.PurgeOk(actor.purge_queue(self.queue_name(method.queue)))
+                count = actor.purge_queue(self.queue_name(method.queue))
+                return encode_reply(Queue.PurgeOk.index, count)
             case Queue.Delete():
                 name = self.queue_name(method.queue)
-                return Queue.DeleteOk(actor.delete_queue(name, method.if_unused, method.if_empty))
+                count = actor.delete_queue(name, method.if_unused, method.if_empty)
+                return encode_reply(Queue.DeleteOk.index, count)
             case Exchange.Declare():
                 self._declare_exchange(method)
-                return Exchange.DeclareOk()
+                return encode_reply(Exchange.DeclareOk.index)
             case Exchange.Delete():
                 actor.delete_exchange(method.exchange, method.if_unused)
-                return Exchange.DeleteOk()
+                return encode_reply(Exchange.DeleteOk.index)
             case Exchange.Bind():
                 arguments = raw_table(method.arguments)
                 actor.bind(method.source, True, method.destination, method.routing_key, arguments)
-                return Exchange.BindOk()
+                return encode_reply(Exchange.BindOk.index)
             case Exchange.Unbind():
                 arguments = raw_table(method.arguments)
                 actor.unbind(method.source, True, method.destination, method.routing_key, arguments)
-                return Exchange.UnbindOk()
+                return encode_reply(Exchange.UnbindOk.index)
         return None
 
     def _queue_and_key(self, method: Queue.Bind | Queue.Unbind) -> tuple[str, str]:
@@ -81,10 +82,10 @@ class TopologyMethods:
         name = self.queue_name(method.queue)
         return name, method.routing_key or ("" if method.queue else name)
 
-    def _declare_queue(self, method: Queue.Declare) -> Frame:
+    def _declare_queue(self, method: Queue.Declare) -> bytes:
         vhost, name = self._vhost, method.queue
         if name == REPLY_QUEUE or (name.startswith(REPLY_QUEUE) and name in vhost.unlisted_queues):
-            return DeclareOk(name, 0, 1)
+            return encode_reply(Queue.DeclareOk.index, name, 0, 1)
         if method.passive:
             queue = vhost.queue(self.queue_name(name), self._actor.owner)
             queue.touch()
@@ -97,7 +98,8 @@ class TopologyMethods:
                 raw_table(method.arguments),
             )
         self._last_declared = queue.name
-        return DeclareOk(queue.name, queue.message_count(), len(queue.consumers))
+        counts = int(queue.message_count()), len(queue.consumers)
+        return encode_reply(Queue.DeclareOk.index, queue.name, *counts)
 
     def _declare_exchange(self, method: Exchange.Declare) -> None:
         if method.passive:

@@ -6,11 +6,13 @@ trailing bytes. Tables stay raw (see `tables`), and long strings stay bytes.
 
 from typing import Final, cast, final
 
-from mypy_extensions import i64
+from librt.strings import BytesWriter, write_i32_be
+from mypy_extensions import i32, i64
 from pamqp import commands
 from pamqp.base import Frame
 
 from leveret.wire.errors import AmqpError, FrameError
+from leveret.wire.messages import short_string
 from leveret.wire.special_methods import AccessRequest
 from leveret.wire.tables import MAX_NESTING, Table, parse_table
 
@@ -110,6 +112,20 @@ def raw_bytes(argument: object) -> bytes:
 
 def encode_method(method: Frame) -> bytes:
     return method.index.to_bytes(4) + method.marshal()
+
+
+def encode_reply(index: i64, *arguments: str | int) -> bytes:
+    """For a method of short strings and longs. Clients declare queues by the thousand, and pamqp
+    is slow at this. It also refuses names that are not ASCII.
+    """
+    out = BytesWriter()
+    write_i32_be(out, i32(index))
+    for argument in arguments:
+        if isinstance(argument, str):
+            out.write(short_string(argument.encode()))
+        else:
+            out.write(argument.to_bytes(4))
+    return out.getvalue()
 
 
 def close_arguments(error: AmqpError, method_index: int) -> tuple[int, str, int, int]:

@@ -1,12 +1,9 @@
 """The methods that pamqp lacks, or would refuse to encode as RabbitMQ does."""
 
-import struct
 from typing import ClassVar
 
 from pamqp import commands
 from pamqp.base import Frame
-
-_COUNTS = struct.Struct(">II")
 
 
 class AccessRequest(Frame):
@@ -29,13 +26,3 @@ class AccessRequestOk(Frame):
 class ChannelOpenOk(commands.Channel.OpenOk):
     def marshal(self) -> bytes:
         return bytes(4)  # an empty reserved field, where pamqp insists on "0"
-
-
-class DeclareOk(commands.Queue.DeclareOk):
-    def validate(self) -> None:
-        """A name may be any UTF-8, where pamqp allows only some ASCII."""
-
-    def marshal(self) -> bytes:
-        """Clients declare queues by the thousand, and pamqp's general way is slow."""
-        name = (self.queue or "").encode()
-        return bytes([len(name)]) + name + _COUNTS.pack(self.message_count, self.consumer_count)
