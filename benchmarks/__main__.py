@@ -9,7 +9,18 @@ import argparse
 import resource
 from collections.abc import Callable
 
-from benchmarks import clients, isolation, latency, operating, rates, scale, scenarios, shapes, web
+from benchmarks import (
+    clients,
+    isolation,
+    latency,
+    lookups,
+    operating,
+    rates,
+    scale,
+    scenarios,
+    shapes,
+    web,
+)
 from benchmarks.target import Target
 
 SUITES = {
@@ -20,6 +31,7 @@ SUITES = {
     "latency": latency.CASES,
     "isolation": isolation.CASES,
     "operating": operating.CASES,
+    "lookups": lookups.CASES,
     "scale": scale.CASES,
 }
 _USUAL = [suite for suite in SUITES if suite != "scale"]  # which needs brokers just started
@@ -53,6 +65,8 @@ def main() -> None:
         match suite:
             case "scale":
                 scale.run(cases, targets)
+            case "lookups":
+                lookups.run(targets)
             case "scenarios":
                 scenarios.run(cases, targets, options.seconds)
             case "shapes" | "web" | "clients":

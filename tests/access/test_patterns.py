@@ -1,6 +1,5 @@
 """A costly regular expression costs its author a refusal, and the broker next to nothing."""
 
-from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +8,9 @@ from pika.exceptions import ChannelClosedByBroker
 from conformance.support.vhost import EVERYTHING
 from leveret.access import patterns
 from leveret.access.patterns import Pattern
+from leveret.management.entries import Entries
 from leveret.management.vhost_config import OPERATOR_POLICY, POLICY, VHOST, Configs, vhost_entry
+from leveret.storage.catalog import Change
 from leveret.vhost.policies import choose
 
 COSTLY = r"^(a|aa)+\1$"  # on BAIT it would backtrack for longer than any test may run
@@ -65,7 +66,7 @@ def test_a_policy_that_times_out_does_not_apply(api, vhost):
 @pytest.fixture
 def catalog(monkeypatch):
     """Here COSTLY uses all the time that it is given, and other patterns none."""
-    catalog = SimpleNamespace(entries=defaultdict(dict), compiled=[], seconds=0.0)
+    catalog = SimpleNamespace(entries=Entries(), compiled=[], seconds=0.0)
 
     def search_with(text):
         def search(name, concurrent, timeout):
@@ -79,11 +80,11 @@ def catalog(monkeypatch):
 
     def put(name, pattern, kind=POLICY):
         policy = {"pattern": pattern, "apply-to": "all", "priority": 0, "definition": {}}
-        catalog.entries[kind]["/", name] = policy
+        catalog.entries.apply(Change(kind, ("/", name), policy))
 
     monkeypatch.setattr(patterns, "_compile", search_with)
     monkeypatch.setattr(patterns, "time", SimpleNamespace(thread_time=lambda: catalog.seconds))
-    catalog.entries[VHOST]["/",] = vhost_entry()
+    catalog.entries.apply(Change(VHOST, ("/",), vhost_entry()))
     catalog.put, catalog.configs = put, Configs(catalog.entries, SimpleNamespace(spend=bool))
     return catalog
 

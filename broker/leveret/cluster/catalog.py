@@ -8,7 +8,7 @@ from typing import Any
 
 from leveret.cluster.database import Database
 from leveret.cluster.primary import Connection
-from leveret.management.vhost_config import Entries
+from leveret.management.entries import Entries
 from leveret.storage.catalog import VHOST, Change, Key
 from leveret.storage.contents import first_batch
 
@@ -37,19 +37,19 @@ class SharedCatalog:
         version, count, found = await self._database.run(
             partial(_read, 0 if whole else self.version)
         )
-        known = {(kind, key) for kind, entries in self._entries.items() for key in entries}
+        known = self._entries.all_keys()
         if len(known | found.keys()) != count or version < self.version:
             version, _, found = await self._database.run(partial(_read, 0))
             found |= dict.fromkeys(known - found.keys())
         self.version = version
         changes = [Change(kind, key, value) for (kind, key), value in found.items()]
-        return [c for c in changes if self._entries.get(c.kind, {}).get(c.key) != c.value]
+        return [c for c in changes if self._entries[c.kind].get(c.key) != c.value]
 
     async def apply(self, changes: Iterable[Change]) -> bool:
         """False if there is news, and so nothing was changed. A journal goes with its vhost."""
         latest = {(kind, key): value for kind, key, value in changes}
         vhosts = {key: value for (kind, key), value in latest.items() if kind == VHOST}
-        remaining = (self._entries.get(VHOST, {}) | vhosts).values()
+        remaining = {**self._entries[VHOST], **vhosts}.values()
         stored = await self._database.value(
             _CHANGE,
             self.version,

@@ -5,7 +5,6 @@ Both go by way of a backup's bytes, which are verified on the way.
 
 import asyncio
 import io
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import IO, Any, cast
 from leveret.cluster.catalog import SharedCatalog
 from leveret.cluster.database import Database, set_up
 from leveret.cluster.journal import extents, read_segment
-from leveret.management.vhost_config import Entries
+from leveret.management.entries import Entries
 from leveret.storage.backup import Backup, JournalCopy, restore, verify
 from leveret.storage.catalog import VHOST, Change
 from leveret.storage.errors import StorageError
@@ -29,7 +28,7 @@ _SECONDS_PER_SEGMENT = 600
 def copy_in(backup: Backup, database: Database, progress: Progress) -> list[Change]:
     """The cluster's catalog stays empty until everything is there. Returns what it then holds."""
     database.submit(set_up).result()
-    catalog = SharedCatalog(database, defaultdict(dict))
+    catalog = SharedCatalog(database, Entries())
     if asyncio.run(catalog.news()):
         raise StorageError(
             "the database already holds a cluster. Use an empty one, or add to the running "
@@ -51,7 +50,7 @@ def copy_in(backup: Backup, database: Database, progress: Progress) -> list[Chan
 def copy_out(database: Database, path: Path, progress: Progress) -> list[Change]:
     database.submit(set_up).result()
     _require_stopped(database)
-    entries = asyncio.run(SharedCatalog(database, cast(Entries, {})).news())
+    entries = asyncio.run(SharedCatalog(database, Entries()).news())
     if not entries:
         raise StorageError("the database holds no cluster")
     journals = [_copy_of(database, value or {}) for kind, _, value in entries if kind == VHOST]

@@ -226,6 +226,7 @@ class Connection(FrameSink):
             return
         name, properties = self.endpoints.name(), handshake.client_properties
         self.client = Client(name, self._environment, self.output, actor, properties, self.fail)
+        self._environment.census.open_connection(self, name, actor.user.name, actor.vhost.name)
         self.reader.max_payload = handshake.frame_max  # RabbitMQ tolerates the overhead too
         self.output.max_payload = handshake.frame_max - frames.OVERHEAD
         self._heartbeat.seconds = handshake.heartbeat
@@ -363,7 +364,6 @@ class Connection(FrameSink):
         client = self.client
         if client is not None:
             client.close()
-            self._environment.census.close_connection(client.actor.user.name, client.vhost)
             queues, now = list(client.exclusive_queues), self._scheduler.now
             while queues and client.exclusive_queues:  # which `abandon` empties
                 if not queues[-1].has_sent_dead_letters(now, task):
@@ -372,6 +372,8 @@ class Connection(FrameSink):
                 client.vhost.remove_unused(queues.pop())  # so each is freed as it goes
                 if not self._scheduler.spend(16):
                     yield NEXT_TURN
+            user, vhost = client.actor.user.name, client.vhost.name
+            self._environment.census.close_connection(self, client.name, user, vhost)
         self._state, self._ticks_left = _SAID_GOODBYE, _GOODBYE_TICKS
         if self._goodbye is not None:
             self.output.send(0, self._goodbye)

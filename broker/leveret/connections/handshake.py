@@ -177,7 +177,7 @@ class Handshake:
             raise NotAllowed(f"access to vhost '{name}' refused for user '{self.user.name}'")
         if runner.vhost is None or runner.vhost.stopping:
             raise InternalError(f"vhost '{name}' is down; the broker's log says why")
-        environment.census.open_connection(user.name, runner.vhost)
+        environment.census.check_connection_limits(user.name, runner.vhost)
         self._output.send(0, Connection.OpenOk())
         return Actor(environment, runner.vhost, user, grants)
 

@@ -7,6 +7,7 @@ from leveret.access.access import GUEST, KINDS, PERMISSION, TOPIC_PERMISSION, US
 from leveret.access.passwords import SCRYPT, SHA256, PasswordHash, hash_password
 from leveret.management import catalog_rows as catalog
 from leveret.management.catalog_rows import Row
+from leveret.management.entries import Entry
 from leveret.management.forms import (
     PermissionForm,
     TopicPermissionForm,
@@ -17,7 +18,7 @@ from leveret.management.forms import (
 from leveret.management.node import Node
 from leveret.management.operator import ADMINISTRATOR, Operator
 from leveret.management.pacing import paced_filter
-from leveret.management.vhost_config import VHOST, Entry
+from leveret.management.vhost_config import VHOST
 from leveret.storage.catalog import Change
 from leveret.wire.errors import NotFound, PreconditionFailed
 
@@ -81,7 +82,7 @@ def user_entry(form: UserForm, password: PasswordHash | None, current: Entry | N
 async def delete_users(operator: Operator, names: Iterable[str]) -> None:
     """Skips any that do not exist."""
     node, doomed = _node_of(operator), set(names)
-    await node.change(lambda: catalog.removals(node, KINDS, lambda key: key[0] in doomed))
+    await node.change(lambda: (c for name in doomed for c in catalog.removals(node, KINDS, name)))
 
 
 async def delete_user(operator: Operator, name: str) -> None:
@@ -128,10 +129,9 @@ async def delete_topic_permissions(
     operator: Operator, user: str, vhost: str, exchange: str | None = None
 ) -> None:
     node = _node_of(operator)
-    prefix = (user, vhost) if exchange is None else (user, vhost, exchange)
 
     def plan() -> list[Change]:
-        found = catalog.removals(node, [TOPIC_PERMISSION], lambda k: k[: len(prefix)] == prefix)
+        found = catalog.removals(node, [TOPIC_PERMISSION], user, vhost, exchange)
         if not (changes := list(found)):
             raise NotFound(f"user '{user}' has no such topic permission in vhost '{vhost}'")
         return changes
@@ -145,8 +145,8 @@ def user_limits(operator: Operator, user: str | None = None) -> list[Row]:
         node, user = operator.node, operator.name
     else:
         node = _node_of(operator, user)
-    found = sorted(node.entries[USER_LIMITS].items())
-    return [{"user": n, "value": limits} for (n,), limits in found if limits and user in (None, n)]
+    found = sorted(node.entries.matching(USER_LIMITS, user).items())
+    return [{"user": name, "value": limits} for (name,), limits in found if limits]
 
 
 async def set_user_limit(operator: Operator, user: str, name: str, value: int | None) -> None:

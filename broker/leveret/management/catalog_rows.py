@@ -1,11 +1,10 @@
 """Reading and changing single entries of the catalog."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import cast
 
+from leveret.management.entries import Entry
 from leveret.management.node import Node
 from leveret.management.pacing import lazily_sorted
-from leveret.management.vhost_config import Entry
 from leveret.storage.catalog import Change, Key
 from leveret.wire.errors import NotFound, PreconditionFailed
 
@@ -21,17 +20,9 @@ def find(node: Node, kind: str, *key: str) -> Entry:
 
 def rows(node: Node, kind: str, *key_names: str, **only: str | None) -> Iterator[Row]:
     """Entries as they are now, in order of key, each with its key's parts under the given names."""
-    entries = node.entries[kind]
-    wanted = tuple(map(only.get, key_names))
-    if None not in wanted:
-        whole = cast(Key, wanted)
-        entries = {whole: entries[whole]} if whole in entries else {}
-    entries = entries.copy()
-    keys = list(entries)
-    for place, value in enumerate(wanted):
-        if value is not None:
-            keys = [key for key in keys if key[place] == value]
-    return (dict(zip(key_names, key, strict=True)) | entries[key] for key in lazily_sorted(keys))
+    entries = node.entries.matching(kind, *map(only.get, key_names))
+    keys = lazily_sorted(list(entries))
+    return (dict(zip(key_names, key, strict=True)) | entries[key] for key in keys)
 
 
 async def put(node: Node, kind: str, key: Key, make: Callable[[Entry | None], Entry]) -> bool:
@@ -49,9 +40,10 @@ async def remove(node: Node, kind: str, *key: str) -> None:
     await node.change(plan)
 
 
-def removals(node: Node, kinds: Iterable[str], doomed: Callable[[Key], bool]) -> Iterator[Change]:
+def removals(node: Node, kinds: Iterable[str], *parts: str | None) -> Iterator[Change]:
+    """Of the entries whose keys begin with these parts."""
     for kind in kinds:
-        for key in filter(doomed, list(node.entries[kind])):
+        for key in node.entries.matching(kind, *parts):
             yield Change(kind, key, None)
 
 

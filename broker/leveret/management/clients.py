@@ -1,6 +1,6 @@
 """Connections, channels and consumers. Without the monitoring tag, a user sees only their own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -32,20 +32,35 @@ def connections(
         operator.require(MONITORING)
     if not operator.has(MONITORING):
         user = operator.name
+    node = operator.node
+    if user is None and vhost is None:
+        return _open(node.connections)
+    return _open(node.environment.census.connections(user, vhost))
+
+
+def _open(connections: Iterable[Connection]) -> list[Open]:
     return [
-        Open(connection, client)
-        for connection in operator.node.connections
-        if (client := connection.client) is not None and not connection.has_let_go()
-        if vhost in (None, client.vhost.name) and user in (None, client.actor.user.name)
+        Open(each, each.client) for each in connections if each.client and not each.has_let_go()
     ]
 
 
+def count(operator: Operator) -> tuple[int, int]:
+    """How many connections there are, and how many channels."""
+    if not operator.has(MONITORING):
+        own = connections(operator)
+        return len(own), sum(len(each.connection.channels) for each in own)
+    census = operator.node.environment.census
+    return (
+        census.connections_opened - census.connections_closed,
+        census.channels_opened - census.channels_closed,
+    )
+
+
 def connection(operator: Operator, name: str) -> Open:
-    for each in operator.node.connections:
-        if each.client is not None and each.client.name == name and not each.has_let_go():
-            if each.client.actor.user.name != operator.name:
-                operator.require(MONITORING)
-            return Open(each, each.client)
+    for found in _open(operator.node.environment.census.by_name.of(name)):
+        if found.client.actor.user.name != operator.name:
+            operator.require(MONITORING)
+        return found
     raise Elsewhere() if operator.peers else NotFound(f"no connection '{name}'")
 
 

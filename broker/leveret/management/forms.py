@@ -13,8 +13,9 @@ from msgspec import Meta, Struct
 
 from leveret.access.passwords import SHA256, PasswordHash
 from leveret.access.patterns import Pattern
+from leveret.management.entries import Entry
 from leveret.management.values import table_from_json
-from leveret.management.vhost_config import Entry, vhost_entry
+from leveret.management.vhost_config import vhost_entry
 from leveret.queues.arguments import CLASSIC, QUEUE_TYPES
 from leveret.routing.exchange import ExchangeSpec
 from leveret.wire.errors import PreconditionFailed

@@ -19,7 +19,7 @@ from prometheus_client.registry import Collector
 from leveret import __version__
 from leveret.connections.handshake import RABBITMQ_VERSION
 from leveret.management.node import Node
-from leveret.management.pacing import paced_list, paced_map
+from leveret.management.pacing import paced_filter, paced_list, paced_map
 from leveret.management.parameters import cluster_name
 from leveret.management.views.topology import oldest_message_age
 from leveret.management.views.totals import descriptors
@@ -62,7 +62,8 @@ _AGE = "leveret_queue_oldest_message_age_seconds"
 
 async def totals(node: Node) -> bytes:
     """They name nothing that a user made."""
-    queues = [queue for vhost in node.vhosts.all_running() for queue in vhost.queues.values()]
+    everything = [queue for vhost in node.vhosts.all_running() for queue in vhost.queues.values()]
+    queues = await paced_filter(_adds_to_totals, everything)
     families = await _of_broker(node, "aggregated")
     for name, measure in _measures(QUEUE_FAMILIES, "rabbitmq_queue_"):
         families.append(_gauge(name, sum(await paced_map(measure, queues))))
@@ -91,6 +92,10 @@ async def detailed(
 
 def _measures(families: dict[str, dict[str, Measure]], prefix: str) -> list[tuple[str, Measure]]:
     return [(prefix + name, how) for each in families.values() for name, how in each.items()]
+
+
+def _adds_to_totals(queue: Queue) -> bool:
+    return bool(queue.tally.live or queue.consumers or _kept_past_limit(queue))
 
 
 def _kept_past_limit(queue: Queue) -> int:

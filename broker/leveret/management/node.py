@@ -4,7 +4,6 @@ import asyncio
 import math
 import socket
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import batched
@@ -13,10 +12,11 @@ from typing import NamedTuple, Protocol
 from leveret.access.access import KINDS as ACCESS_KINDS
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
+from leveret.management.entries import Entries
 from leveret.management.pacing import in_slices, paced_list, paced_map
 from leveret.management.peers import Peers
 from leveret.management.sampling import Sampler, Usage
-from leveret.management.vhost_config import VHOST, VHOST_KINDS, Configs, Entries
+from leveret.management.vhost_config import VHOST, VHOST_KINDS, Configs
 from leveret.management.vhosts import Vhosts
 from leveret.storage.catalog import Change
 from leveret.storage.data_folder import DataFolder
@@ -65,9 +65,9 @@ class Node:
         self.listeners: list[Listener] = []
         self.connections: dict[Connection, None] = {}
         cache = Cache(self.scheduler, max_stretch=min(resources.memory_limit // 8, _MAX_STRETCH))
-        self.vhosts = Vhosts(environment.vhosts, self.connections, cache, workers)
+        self.vhosts = Vhosts(environment.vhosts, environment.census, cache, workers)
         self.sampler = Sampler(self.vhosts, self.connections, environment.census, self.usage)
-        self.entries: Entries = defaultdict(dict)
+        self.entries = Entries()
         self.configs = Configs(self.entries, self.scheduler)
         self.hashing = asyncio.Lock()  # a new password's hash takes a core and 16 MiB
         self._changing = asyncio.Lock()
@@ -109,8 +109,11 @@ class Node:
         if change.value is not None:
             owner = current or {"journal": await self._create_journal()}
             return [change._replace(value={**change.value, "journal": owner["journal"]})]
-        owned = [(kind, key) for kind in VHOST_KINDS for key in self.entries[kind]]
-        removals = [Change(kind, key, None) for kind, key in owned if key[0] == change.key[0]]
+        removals = [
+            Change(kind, key, None)
+            for kind in VHOST_KINDS
+            for key in self.entries.matching(kind, *change.key)
+        ]
         return [*removals, *self._retirement_of(current["journal"])] if current else []
 
     async def _create_journal(self) -> str:
@@ -124,12 +127,8 @@ class Node:
         self._mirrored(changes)
 
     def _mirrored(self, changes: list[Change]) -> list[Change]:
-        for kind, key, value in changes:
-            if value is None:
-                self.entries[kind].pop(key, None)
-            else:
-                self.entries[kind][key] = value
-        self.configs.entries_changed()
+        for change in changes:
+            self.entries.apply(change)
         return changes
 
     async def _follow(self, changes: list[Change]) -> None:
@@ -138,7 +137,7 @@ class Node:
         await paced_map(self.configs.prepare, changes)
         await self._follow_vhosts(dict.fromkeys(c.key[0] for c in changes if c.kind in VHOST_KINDS))
         if access_changes:
-            await self._recheck_connections({change.key[0] for change in access_changes})
+            await self._recheck_connections(access_changes)
 
     async def _follow_vhosts(self, names: Iterable[str]) -> None:
         for group in batched(names, _VHOSTS_STARTED_AT_ONCE, strict=False):
@@ -161,8 +160,12 @@ class Node:
         else:
             self.vhosts.add(name, partial(self.folder.layout, entry["journal"]), config)
 
-    async def _recheck_connections(self, users: set[str]) -> None:
-        affected = [c for c in self.connections if c.handshake.user.name in users]
+    async def _recheck_connections(self, changes: list[Change]) -> None:
+        """A key has a user's name, and then a vhost's if the change holds only there."""
+        census, affected = self.environment.census, set[Connection]()
+        async for keys in in_slices({change.key[:2] for change in changes}):
+            for key in keys:
+                affected.update(census.connections(*key))
         await paced_map(self.scheduler.turn, [each.recheck_access for each in affected])
 
     def usage(self) -> Usage:
@@ -174,7 +177,7 @@ class Node:
         return (
             len(self.connections)
             + (census.channels_opened - census.channels_closed)
-            + sum(map(len, self.entries.values()))
+            + self.entries.count()
             + sum(len(vhost.queues) + vhost.consumer_count for vhost in vhosts)
             + sum(1 + len(each.bindings) for vhost in vhosts for each in vhost.exchanges.values())
         )

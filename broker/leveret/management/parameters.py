@@ -27,9 +27,8 @@ def parameters(
     return [
         {"vhost": key[0], "component": name, "name": (*key, "limits")[1], "value": value}
         for name, kind in COMPONENTS.items()
-        for key, value in sorted(operator.node.entries[kind].items())
-        if value and component in (None, name) and vhost in (None, key[0])
-        if operator.may_see(key[0])
+        for key, value in sorted(operator.node.entries.matching(kind, vhost).items())
+        if value and component in (None, name) and operator.may_see(key[0])
     ]
 
 

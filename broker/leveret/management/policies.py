@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from leveret.management import catalog_rows as catalog
 from leveret.management.catalog_rows import Row
+from leveret.management.entries import Entry
 from leveret.management.forms import PolicyForm, check_name, checking
 from leveret.management.operator import ADMINISTRATOR, Operator
-from leveret.management.vhost_config import OPERATOR_POLICY, VHOST, Entry, make_policy
+from leveret.management.vhost_config import OPERATOR_POLICY, VHOST, make_policy
 from leveret.scheduling import Scheduler
 
 

@@ -4,9 +4,10 @@ from leveret.access.access import PERMISSION, TOPIC_PERMISSION
 from leveret.management import catalog_rows as catalog
 from leveret.management.accounts import FULL_PERMISSION
 from leveret.management.catalog_rows import Row
+from leveret.management.entries import Entry
 from leveret.management.forms import VhostForm, check_name
 from leveret.management.operator import ADMINISTRATOR, Operator
-from leveret.management.vhost_config import VHOST, VHOST_LIMITS, Entry
+from leveret.management.vhost_config import VHOST, VHOST_LIMITS
 from leveret.storage.catalog import Change
 from leveret.wire.errors import PreconditionFailed
 
@@ -40,7 +41,7 @@ async def delete_vhost(operator: Operator, name: str) -> None:
 
     def plan() -> list[Change]:
         catalog.find(node, VHOST, name)
-        granted = catalog.removals(node, [PERMISSION, TOPIC_PERMISSION], lambda k: k[1] == name)
+        granted = catalog.removals(node, [PERMISSION, TOPIC_PERMISSION], None, name)
         return [*granted, Change(VHOST, (name,), None)]
 
     await node.change(plan)
@@ -60,8 +61,8 @@ def vhost_limits(operator: Operator, vhost: str | None = None) -> list[Row]:
         operator.require_vhost(vhost)
     return [
         {"vhost": name, "value": limits}
-        for (name,), limits in sorted(operator.node.entries[VHOST_LIMITS].items())
-        if limits and vhost in (None, name) and operator.may_see(name)
+        for (name,), limits in sorted(operator.node.entries.matching(VHOST_LIMITS, vhost).items())
+        if limits and operator.may_see(name)
     ]
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import filterfalse
 from operator import attrgetter
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import xxhash
 
@@ -143,14 +143,29 @@ def _implicit_binding(queue: Queue) -> Binding:
     return Binding("", queue, binding_id(False, queue.name, queue.name, {}), {})
 
 
-def bindings_between(operator: Operator, vhost_name: str, ends: Ends) -> list[Binding]:
+def _resolve(
+    operator: Operator, vhost_name: str, ends: Ends
+) -> tuple[VirtualHost, Exchange, Queue | Exchange]:
     vhost, source = exchange(operator, vhost_name, ends.source)
     name = ends.destination
-    destination = vhost.exchange(name) if ends.to_exchange else vhost.queue(name, None)
+    return vhost, source, vhost.exchange(name) if ends.to_exchange else vhost.queue(name, None)
+
+
+def bindings_between(operator: Operator, vhost_name: str, ends: Ends) -> list[Binding]:
+    vhost, source, destination = _resolve(operator, vhost_name, ends)
+    if not source.name:
+        return [_implicit_binding(destination)] if isinstance(destination, Queue) else []
+    if len(source.bindings) < len(destination.inbound):
+        return [each for each in bindings_from(vhost, source) if each.destination is destination]
     return [each for each in bindings_to(vhost, destination) if each.source == source.name]
 
 
 def binding(operator: Operator, vhost: str, ends: Ends, key: str) -> Binding:
+    _, source, destination = _resolve(operator, vhost, ends)
+    routing_key = "" if key == "~" else unquote(key)
+    plain = source.bindings.get(binding_id(ends.to_exchange, destination.name, routing_key, {}))
+    if plain is not None and properties_key(plain) == key:
+        return plain
     for each in bindings_between(operator, vhost, ends):
         if properties_key(each) == key:
             return each

@@ -1,9 +1,9 @@
 """From catalog entries to the configuration that a vhost runs with."""
 
 from collections import defaultdict
-from typing import Any
 
 from leveret.access.patterns import Allowance, Pattern
+from leveret.management.entries import Entries, Entry
 from leveret.management.values import table_from_json
 from leveret.queues.arguments import CLASSIC
 from leveret.scheduling import Scheduler
@@ -21,9 +21,6 @@ VHOST_KINDS = (VHOST, VHOST_LIMITS, POLICY, OPERATOR_POLICY)
 # Other kinds.
 GLOBAL_PARAMETER = "global_parameter"  # keyed by name: value
 PENDING_IMPORT = "pending_import"  # topology that is yet to be declared
-
-Entry = dict[str, Any]
-Entries = dict[str, dict[Key, Entry]]
 
 
 def vhost_entry() -> Entry:
@@ -48,19 +45,8 @@ class Configs:
         self._entries = entries
         self._scheduler = scheduler
         self._made: dict[tuple[str, Key], tuple[Entry, Policy]] = {}
-        self._keys: dict[str, dict[str, list[Key]]] = {}
         # By kind and vhost: a policymaker's patterns must not use up an operator's time.
         self._allowances: dict[tuple[str, str], Allowance] = defaultdict(Allowance)
-
-    def entries_changed(self) -> None:
-        self._keys.clear()
-
-    def _keys_by_vhost(self, kind: str) -> dict[str, list[Key]]:
-        if kind not in self._keys:
-            self._keys[kind] = {}
-            for key in self._entries[kind]:
-                self._keys[kind].setdefault(key[0], []).append(key)
-        return self._keys[kind]
 
     def prepare(self, change: Change) -> None:
         kind, key, entry = change
@@ -74,8 +60,8 @@ class Configs:
 
     def of(self, vhost: str) -> VhostConfig:
         def policies(kind: str) -> tuple[Policy, ...]:
-            own = sorted(self._keys_by_vhost(kind).get(vhost, ()))
-            return tuple(self._policy(kind, key, self._entries[kind][key]) for key in own)
+            own = self._entries.matching(kind, vhost)
+            return tuple(self._policy(kind, key, own[key]) for key in sorted(own))
 
         def limit(name: str) -> int | None:
             value: int = self._entries[VHOST_LIMITS].get((vhost,), {}).get(name, -1)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from leveret.connections.connection import Connection
+from leveret.connections.census import Census
 from leveret.scheduling import UNTIL_WOKEN, Job, Steps, Task
 from leveret.storage.contents import Layout
 from leveret.storage.pager import Cache
@@ -19,14 +19,14 @@ class Vhosts:
     def __init__(
         self,
         runners: dict[str, VhostRunner],
-        connections: dict[Connection, None],
+        census: Census,
         cache: Cache,
         workers: Workers,
     ) -> None:
         self.runners = runners
         self.absence_of: Callable[[str], Exception] = self._explain_absence
         self.on_change: Callable[[], None] = lambda: None
-        self._connections = connections
+        self._census = census
         self._cache = cache
         self._workers = workers
         self._scheduler = cache.scheduler
@@ -113,7 +113,7 @@ class Vhosts:
         runner = self.runners[name]
         if runner.vhost is not None:
             runner.vhost.stopping = True
-            clients = self._connections_to(name)
+            clients = self._census.connections(vhost=name)
             for connection in clients:
                 self._scheduler.turn(partial(connection.fail, ConnectionForced(reason)))
             while not all(connection.has_let_go() for connection in clients):
@@ -128,7 +128,7 @@ class Vhosts:
         runner = self.runners.get(name)
         if runner is not None and runner.vhost is not None:
             runner.vhost.stopping = True
-            for connection in self._connections_to(name):
+            for connection in self._census.connections(vhost=name):
                 self._scheduler.turn(partial(connection.abandon, error))
 
     def _on_change(self, runner: VhostRunner) -> None:
@@ -136,16 +136,13 @@ class Vhosts:
         self.on_change()
         if runner.vhost is None and runner.problem is not None:
             self._fail_jobs(runner)
-            for connection in self._connections_to(runner.name):
+            for connection in self._census.connections(vhost=runner.name):
                 connection.abandon(_down(runner))
 
     def _fail_jobs(self, runner: VhostRunner) -> None:
         for done, vhost in list(self._jobs.items()):
             if vhost.name == runner.name:
                 self._resolve(done, _down(runner))
-
-    def _connections_to(self, name: str) -> list[Connection]:
-        return [c for c in self._connections if c.client and c.client.vhost.name == name]
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():

@@ -115,20 +115,16 @@ def _line_of(declaration: Declaration) -> str:
 
 async def finish_import(node: Node, key: Key) -> list[str]:
     """All the parts of the record that the key belongs to, if any is left."""
-
-    def is_part(other: Key) -> bool:
-        return other[:2] == key[:2]
-
     problems: list[str] = []
-    pending = node.entries[PENDING_IMPORT]
-    parts = [pending[each]["lines"] for each in sorted(filter(is_part, pending))]
+    pending = node.entries.matching(PENDING_IMPORT, *key[:2])
+    parts = [pending[each]["lines"] for each in sorted(pending)]
     if not parts:
         return problems
     if key[:1] in node.entries[VHOST]:
         vhost = node.vhosts.running(key[0])
         lines = (line for part in parts for line in part.split("\n"))
         await node.vhosts.run(vhost, partial(_declare_all, vhost, lines, problems))
-    await node.change(lambda: catalog.removals(node, [PENDING_IMPORT], is_part))
+    await node.change(lambda: catalog.removals(node, [PENDING_IMPORT], *key[:2]))
     return problems
 
 

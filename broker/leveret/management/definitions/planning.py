@@ -12,12 +12,13 @@ from leveret.management.definitions import document
 from leveret.management.definitions.document import Document
 from leveret.management.definitions.exporting import topology_of
 from leveret.management.definitions.rehearsal import Rehearsal
+from leveret.management.entries import Entry
 from leveret.management.forms import check_name
 from leveret.management.operator import Operator
 from leveret.management.pacing import in_slices, paced_clear, paced_map
 from leveret.management.parameters import COMPONENTS, global_parameter_entry, parameter_change
 from leveret.management.policies import policy_entry
-from leveret.management.vhost_config import GLOBAL_PARAMETER, POLICY, VHOST, VHOST_LIMITS, Entry
+from leveret.management.vhost_config import GLOBAL_PARAMETER, POLICY, VHOST, VHOST_LIMITS
 from leveret.queues.arguments import CLASSIC
 from leveret.storage.catalog import Change, Key
 from leveret.wire.errors import AmqpError, InternalError, NotFound, PreconditionFailed

@@ -57,7 +57,7 @@ async def nodes(operator: Operator) -> list[Row]:
 async def _own_overview(operator: Operator) -> Row:
     node, vhosts = operator.node, operator.monitored_vhosts()
     reading, rates = _sum_of(await paced_map(partial(_activity_of, node), vhosts))
-    connections = clients.connections(operator)
+    connections, channels = clients.count(operator)
     view: Row = {
         "product_name": "Leveret",
         "product_version": __version__,
@@ -84,8 +84,8 @@ async def _own_overview(operator: Operator) -> Row:
         "message_stats": stats.message_stats(reading, rates),
         "queue_totals": stats.depths(reading, rates),
         "object_totals": {
-            "connections": len(connections),
-            "channels": sum(len(each.connection.channels) for each in connections),
+            "connections": connections,
+            "channels": channels,
             "exchanges": sum(len(vhost.exchanges) for vhost in vhosts),
             "queues": sum(len(vhost.queues) for vhost in vhosts),
             # Each unlisted queue has the one consumer of direct reply-to.
@@ -126,7 +126,9 @@ def descriptors() -> tuple[int, int]:
     """How many files the process has open, and may have."""
     if sys.platform == "win32":
         return 0, 0
-    return psutil.Process().num_fds(), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    # Since 6.2 Linux gives the count as a size, which saves listing thousands of sockets.
+    told = os.stat("/proc/self/fd").st_size if sys.platform == "linux" else 0
+    return told or psutil.Process().num_fds(), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 def node_view(node: Node) -> Row:

@@ -1,0 +1,22 @@
+"""An index, so that finding a few things does not mean looking at them all."""
+
+from collections.abc import Collection
+
+
+class Groups[Name, Member]:
+    """Members are in order of arrival. An empty group takes no memory."""
+
+    def __init__(self) -> None:
+        self._groups: dict[Name, dict[Member, None]] = {}
+
+    def of(self, name: Name) -> Collection[Member]:
+        return self._groups.get(name, ())
+
+    def add(self, name: Name, member: Member) -> None:
+        self._groups.setdefault(name, {})[member] = None
+
+    def remove(self, name: Name, member: Member) -> None:
+        group = self._groups[name]
+        del group[member]
+        if not group:
+            del self._groups[name]
