@@ -8,6 +8,8 @@ import pytest
 
 from conformance.support.api import Api
 from leveret.server.memory import available_memory
+from leveret.storage.ballast import Ballast
+from leveret.storage.disk import DiskFolder
 from tests.support.clients import (
     MIB,
     PERSISTENT,
@@ -17,6 +19,7 @@ from tests.support.clients import (
     count_of,
     drain,
     fill,
+    job,
     memory_of,
     number_of,
     segments_of,
@@ -183,3 +186,63 @@ def test_what_keeps_filling_the_disk_does_not_get_the_room_to_drain_in(small_dis
     fill_up(small_disk)
     assert drain(broker.start()) == []
     assert [vhost["name"] for vhost in Api(broker.http_url).get("vhosts")] == ["/"]
+
+
+@pytest.mark.system
+def test_a_write_that_finds_the_disk_full_before_the_alarm_does_costs_nothing(small_disk):
+    ballast = Ballast(small_disk / "ballast", 1 * MIB)
+    ballast.refill(0)
+    file = DiskFolder(small_disk, ballast=ballast).open("segment", syncs_writes=True)
+    fill_up(small_disk)
+
+    with contextlib.closing(file):
+        file.write(0, [bytes(400_000)])
+        with pytest.raises(OSError, match="No space"):  # half is kept from publishers
+            file.write(400_000, [bytes(400_000)])
+        ballast.is_needed = True
+        file.write(400_000, [b"x" * 400_000])
+
+    assert (small_disk / "segment").read_bytes() == bytes(400_000) + b"x" * 400_000
+
+
+@pytest.mark.system
+def test_the_index_of_a_long_backlog_is_rebuilt_on_a_full_disk(small_disk, start_broker):
+    broker = start_broker(data_dir=small_disk / "data")
+    fill(broker, 25_000)
+    ballast = small_disk / "data" / "ballast"
+    wait_until(lambda: ballast.stat().st_size > 1.5 * MIB, "the ballast to grow")
+    broker.kill()
+    for path in (small_disk / "data").glob("journals/*/index-*"):
+        path.unlink()
+    fill_up(small_disk)
+
+    assert drain(broker.start()) == list(range(25_000))
+
+
+@pytest.mark.system
+def test_dead_letters_wait_for_room_and_hold_up_no_other_queue(small_disk, start_broker):
+    broker = start_broker(data_dir=small_disk / "data")
+    fill(broker, 10, queue="other")
+    with channel_to(broker) as channel:
+        onward = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
+        channel.queue_declare("dead", durable=True)
+        channel.queue_declare("jobs", durable=True, arguments=onward)
+        channel.confirm_delivery()
+        for number in range(100):
+            channel.basic_publish("", "jobs", job(number, 50_000), PERSISTENT)
+    fill_up(small_disk)
+    api = Api(broker.http_url)
+    wait_until(lambda: api.get("nodes")[0]["disk_free"] < 100_000, "the broker to notice")
+
+    with channel_to(broker) as channel:
+        for _ in range(100):
+            channel.basic_reject(channel.basic_get("jobs")[0].delivery_tag, requeue=False)
+    refusal = api.call("DELETE", "queues/%2F/jobs")
+    assert (refusal.status, "no room for dead letters" in refusal.reason) == (503, True)
+    assert drain(broker, "other") == list(range(10))
+    assert "No space left" not in broker.log()
+
+    (small_disk / "someone else's").unlink()
+    with channel_to(broker) as channel:
+        wait_until(lambda: count_of(channel, "dead") == 100, "the dead letters")
+    assert drain(broker, "dead") == list(range(100))

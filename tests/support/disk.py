@@ -102,6 +102,7 @@ class SimulatedDisk:
         self.uncached = 0  # bytes
         self.files = {}
         self._durable_files = {}
+        self.seems_full = False
         self._unsynced_entries = []  # each is {name: inode or None}, and is atomic
         create_journal(self.layout())
 
@@ -173,6 +174,9 @@ class SimulatedDisk:
 
     def sizes(self):
         return {name: len(inode.cached) for name, inode in self.files.items()}
+
+    def is_full(self):
+        return self.seems_full
 
     def open(self, name, syncs_writes=False):
         if name not in self.files:

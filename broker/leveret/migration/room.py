@@ -42,7 +42,8 @@ class Room:
         ]
         limits = (*_LIMITS, _TTL, _EXPIRES)
         policies_matter = any(limit in policy for policy in policies for limit in limits)
-        deadline, stale_at = monotonic() + FIGURES_PATIENCE, monotonic()
+        started = stale_at = monotonic()
+        counts = set()
         settling = _COLLECTION_SECONDS if self._connection.figures_lag else 0
         while True:
             ready, _ = await look_at(self._connection, self._queue)
@@ -53,10 +54,13 @@ class Room:
             if not (is_counted := queue.get("messages_ready") == ready):
                 stale_at = monotonic()
             is_sized = is_counted and monotonic() >= stale_at + settling
-            knows_bytes = not ready or most_bytes == math.inf or is_sized
+            # In use, it never agrees for long. Figures that move are recent enough by then.
+            counts.add(queue.get("messages_ready"))
+            is_followed = len(counts) > 2 and monotonic() >= started + STATISTICS_SECONDS
+            knows_bytes = not ready or most_bytes == math.inf or is_sized or is_followed
             if knows_policy and knows_bytes:
                 return queue
-            if monotonic() > deadline:
+            if monotonic() > started + FIGURES_PATIENCE:
                 raise ClientError("cannot tell whether its limits on the target leave room")
             await asyncio.sleep(0.25)
 

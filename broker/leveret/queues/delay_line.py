@@ -56,7 +56,7 @@ class DelayLine(Queue):
         return _SHORT_LANE if short else due // _STRIDE_MS % _WHEEL_LANES
 
     def _on_due(self, page: Page, slot: i64, waiter: Task) -> bool:
-        if not self.host.keeps_up(waiter):
+        if not self.host.may_forward(waiter):
             return False
         message = self.backlog.fetch(page, slot, waiter)
         if message is not None:

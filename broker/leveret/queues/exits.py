@@ -99,10 +99,10 @@ class Exits:
 
     def retire(self, page: Page, slot: i64, fate: i64) -> None:
         """Takes a message out of the queue, to the dead-letter exchange if there is one."""
-        message = page.messages[slot]
+        message, host = page.messages[slot], self._queue.host
         if self._queue.settings.dead_letter_exchange is None:
             self._backlog.remove(page, slot)
-        elif message is None or self._queue.host.is_forwarding or self.sweep.is_behind():
+        elif message is None or host.is_forwarding or self.sweep.is_behind() or host.lacks_disk():
             self._doom(page, slot, fate, self._scheduler.now)
         else:
             self._dead_letter(page, slot, message, fate)
@@ -146,7 +146,7 @@ class Exits:
             on_ready = self._on_ready
             on_ready()
         elif settings.dead_letter_exchange is not None:
-            if not self._queue.host.keeps_up(waiter):
+            if not self._queue.host.may_forward(waiter):
                 return False
             message = self._backlog.fetch(page, slot, waiter)
             if message is None:

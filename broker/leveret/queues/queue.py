@@ -29,6 +29,14 @@ class QueueHost:
         """Whether more messages can be moved now. If not, the waiter runs when it may."""
         raise NotImplementedError
 
+    def lacks_disk(self) -> bool:
+        """Whether the room that is left is for consumers' acks, so that no message is sent on."""
+        raise NotImplementedError
+
+    def may_forward(self, waiter: Task) -> bool:
+        """Like `keeps_up`, for a dead letter or a delayed message, which needs room for a copy."""
+        raise NotImplementedError
+
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
         """False if it `must_arrive` and cannot. Then no queue has been given it."""
         raise NotImplementedError

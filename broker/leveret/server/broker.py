@@ -170,17 +170,17 @@ class Broker:
         self._shedder.tick(self.node.connections)
 
     def _check_resources(self) -> None:
+        stores = [runner.store for runner in self.node.vhosts.runners.values() if runner.store]
         try:
-            self.resources.check()
+            self.resources.check(sum(store.journal.size() for store in stores))
         except OSError as error:
             if error.errno in NO_DESCRIPTORS:  # measuring memory opens a file
                 self._descriptors.note_shortage()
             elif str(error) != self._check_problem:
                 self._check_problem = str(error)
                 logger.error("Cannot measure memory and disk space: %s", error)
-        for runner in self.node.vhosts.runners.values():
-            if runner.store is not None:
-                runner.store.space = self.resources.space
+        for store in stores:
+            store.space = self.resources.space
 
     async def _stop_node(self) -> None:
         self.node.recovered, connections = False, self.node.connections

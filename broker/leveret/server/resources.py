@@ -36,7 +36,8 @@ class ResourceMonitor:
         self._process = psutil.Process()
         alarms.allowance = max(self.memory_limit // _ALLOWANCES_PER_LIMIT, LEAST_ALLOWANCE)
 
-    def check(self) -> None:
+    def check(self, stored: int = 0) -> None:
+        """`stored` is the size of all journals."""
         alarms, folder = self._alarms, self._folder
         if alarms.memory and time.monotonic() > self._next_trim:
             self._next_trim = time.monotonic() + _TRIM_SECONDS
@@ -52,10 +53,10 @@ class ResourceMonitor:
             _report("disk", disk, f"{size(self.disk_free)} free, {size(self.disk_reserve)} wanted")
         self.space = Space(self.disk_free, disk)
         exhausted = self.disk_free < min(self.disk_reserve // 2, 4 * folder.segment_size)
-        folder.ballast.is_needed = disk
+        folder.ballast.is_needed = disk and self.disk_free < 2 * folder.segment_size
         if not disk:
-            with contextlib.suppress(OSError):
-                folder.ballast.refill()
+            with contextlib.suppress(OSError):  # it never shrinks, so it must not cause the alarm
+                folder.ballast.refill(stored if self.disk_free > 2 * self.disk_reserve else 0)
         room = min(self.memory_limit - self.memory_used, self.disk_free - self.disk_reserve)
         alarms.headroom = max(room, folder.segment_size) // _AMPLIFICATION
         alarms.set(memory=memory, disk=disk, exhausted=exhausted)

@@ -1,41 +1,65 @@
 """Room on the disk that is kept for consumers to drain in, should something else fill it."""
 
 import contextlib
+import errno
 import os
-import shutil
+import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
-_SLACK = 8 * 1024  # files grow by whole blocks
-_LARGEST_SHARE = 4  # no one write gets more than a quarter
+_LEAST = 2 << 20
+_MOST_SEGMENTS = 4  # covers the index that a replay writes, and acks until a segment comes free
+_BLOCK = 4096
+_ATTEMPTS = 16
 
 
 class Ballast:
-    """A file that shrinks just before a write that would not fit, and only by what that lacks.
+    """A file that shrinks when a write finds the disk full, and only by what that write takes.
 
     Whatever filled the disk is likely to be writing still, and would take any more.
     """
 
-    def __init__(self, path: Path, size: int) -> None:
-        self.is_needed = False  # only while publishers are blocked, or they would use it up
+    def __init__(self, path: Path, segment_size: int) -> None:
+        self.is_needed = False  # the disk is full, and publishers are blocked
         self._path = path
-        self._size = size
+        self._least = min(segment_size, _LEAST)
+        self._most = _MOST_SEGMENTS * segment_size
+        self._full_size = 0
         self._shrinking = threading.Lock()
 
-    def refill(self) -> None:
-        if missing := max(self._size - self._left(), 0):
+    def refill(self, stored: int) -> None:
+        """Acking small messages one by one takes as much room again as they do."""
+        wanted, size = min(self._least + stored, self._most), self._size()
+        if size + self._least // 2 < wanted:
             self._path.touch(0o600)
             with self._path.open("ab") as file:
-                file.write(bytes(missing))
+                if sys.platform == "linux":
+                    os.posix_fallocate(file.fileno(), size, wanted - size)
+                else:
+                    file.write(bytes(min(wanted - size, _LEAST)))
+        self._full_size = self._size()
 
-    def make_room(self, size: int) -> None:
-        """If it cannot, the write that follows reports the full disk."""
+    def retry(self, error: OSError, size: int, write: Callable[[], None]) -> None:
+        """Repeats a write that failed for lack of room. It must write and sync all anew."""
+        for _ in range(_ATTEMPTS):  # another program may get to the room first
+            if error.errno != errno.ENOSPC or not self._give_up(size + -size % _BLOCK):
+                break
+            try:
+                return write()
+            except OSError as next_error:
+                error = next_error
+        raise error
+
+    def _give_up(self, size: int) -> bool:
         with self._shrinking, contextlib.suppress(OSError):
-            lack = size + _SLACK - shutil.disk_usage(self._path).free
-            if 0 < lack <= self._size // _LARGEST_SHARE:
-                os.truncate(self._path, max(self._left() - lack, 0))
+            # Until publishers are blocked, it may be they who are writing.
+            if (left := self._size() - size) >= (0 if self.is_needed else self._full_size // 2):
+                os.truncate(self._path, left)
+                return True
+        return False
 
-    def _left(self) -> int:
+    def _size(self) -> int:
         try:
             return self._path.stat().st_size
         except FileNotFoundError:

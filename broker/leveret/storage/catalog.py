@@ -9,7 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leveret.storage.batches import FORMAT_VERSION
-from leveret.storage.errors import CatalogDamage, FolderInUse, NewerFormat, StorageError
+from leveret.storage.errors import (
+    CatalogDamage,
+    CatalogFull,
+    FolderInUse,
+    NewerFormat,
+    StorageError,
+)
 
 Key = tuple[str, ...]
 
@@ -80,6 +86,8 @@ class SqliteCatalog:
                         crc = zlib.crc32("".join(row).encode())
                         database.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", [*row, crc])
         except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+                raise CatalogFull from None
             raise StorageError(f"cannot write to the catalog: {error}") from None
 
     def close(self) -> None:

@@ -98,7 +98,7 @@ class Compactor:
         unused_to: int = min(log.segment_of(self._oldest), self._newest_segment())
         if unused_to > log.starts[0]:
             return unused_to
-        garbage = log.written - log.starts[0] - live - len(log.starts) * _PAGE_OVERHEAD
+        garbage = log.size() - live - len(log.starts) * _PAGE_OVERHEAD
         tolerated = (live // 4 if space.is_short else live) + log.segment_size
         # A copy that failed for lack of room would stop the vhost, and with it the consumers.
         fits = min(live, log.starts[1] - log.starts[0]) < space.free

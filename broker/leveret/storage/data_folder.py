@@ -3,19 +3,19 @@
 import contextlib
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 from leveret.storage.ballast import Ballast
 from leveret.storage.catalog import Change, SqliteCatalog
 from leveret.storage.contents import Layout, create_journal, local_layout
 from leveret.storage.disk import DiskFolder, make_folder
-from leveret.storage.errors import CatalogDamage, StorageError
+from leveret.storage.errors import CatalogDamage, CatalogFull, StorageError
 
 CATALOG_FILE = "catalog.sqlite"
 UNFINISHED_RESTORE = "restoring"
 _MIB = 1 << 20
 _SEGMENT_SIZE = 16 * _MIB
-_BALLAST = 2 * _MIB
 _ROOM_FOR_CATALOG = 64 * 1024  # a small change, and its rollback journal
 
 
@@ -39,7 +39,7 @@ class DataFolder:
             raise StorageError(f"cannot use {path} for data: {error.strerror}") from None
         # A small disk gets small segments, so that compaction has room to work.
         self.segment_size = min(_SEGMENT_SIZE, shutil.disk_usage(path).total // 64)
-        self.ballast = Ballast(path / "ballast", min(self.segment_size, _BALLAST) if synced else 0)
+        self.ballast = Ballast(path / "ballast", self.segment_size if synced else 0)
 
     def _start_catalog(self) -> None:
         if self.journal_ids():
@@ -52,9 +52,12 @@ class DataFolder:
         DiskFolder(self.path, self._synced).sync()
 
     def change_catalog(self, changes: list[Change]) -> None:
-        if self.ballast.is_needed:  # deleting a vhost is one way to free the disk
-            self.ballast.make_room(_ROOM_FOR_CATALOG)
-        self.catalog.apply(changes)
+        """Also on a full disk, since deleting a vhost is one way to free it."""
+        apply = partial(self.catalog.apply, changes)
+        try:
+            apply()
+        except CatalogFull as error:
+            self.ballast.retry(error, _ROOM_FOR_CATALOG, apply)
 
     def journal_ids(self) -> list[str]:
         return [entry.name for entry in self._journals.glob("?" * 16)]

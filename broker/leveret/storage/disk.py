@@ -79,13 +79,19 @@ class DiskFile:
         return os.fstat(self._descriptor).st_size
 
     def write(self, offset: int, chunks: list[Chunk]) -> None:
+        try:
+            self._write(offset, chunks)
+        except OSError as error:
+            if self._ballast is None:
+                raise
+            self._ballast.retry(error, length_of(chunks), partial(self._write, offset, chunks))
+
+    def _write(self, offset: int, chunks: list[Chunk]) -> None:
         # Each system call hands over the interpreter lock, so an append makes only one.
         if offset != self._offset:
             self._file.seek(offset)
         self._offset = -1
         end = offset + length_of(chunks)
-        if self._ballast is not None and self._ballast.is_needed and end > self.size():
-            self._ballast.make_room(end - self.size())
         while offset < end:
             written = _write_some(self._descriptor, chunks)
             if (offset := offset + written) < end:
@@ -152,6 +158,9 @@ class DiskFolder:
         except FileNotFoundError:
             return {}
         return {name: (self.path / name).stat().st_size for name in names}
+
+    def is_full(self) -> bool:
+        return self._ballast is not None and self._ballast.is_needed
 
     def open(self, name: str, *, syncs_writes: bool = False) -> File:
         return DiskFile(self.path / name, self._synced, syncs_writes, self._ballast)

@@ -1,3 +1,6 @@
+import errno
+
+
 class StorageError(Exception):
     """Stored data cannot be used. The text is written for the operator."""
 
@@ -33,3 +36,9 @@ class IndexDamage(StorageError):
 
     def __init__(self, file: str) -> None:
         super().__init__(f"{file} is damaged. It holds nothing durable, and will be replaced")
+
+
+class CatalogFull(StorageError, OSError):
+    def __init__(self) -> None:
+        super().__init__("cannot write to the catalog: the disk is full")
+        self.errno = errno.ENOSPC

@@ -76,6 +76,10 @@ class Log:
         """The position of the next record."""
         return self.batch_start + batches.HEADER_SIZE + self._chunks_size + len(self.out)
 
+    def size(self) -> int:
+        """Of what is stored, whether or not it is still of use."""
+        return int(self.written) - self.starts[0]
+
     def is_congested(self) -> bool:
         """Whether writers should wait, because the disk is not keeping up."""
         return self._chunks_size + len(self.out) > self.segment_size >> 2

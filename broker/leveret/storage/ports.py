@@ -62,6 +62,9 @@ class Folder(Protocol):
 
     def sizes(self) -> dict[str, int]: ...
 
+    def is_full(self) -> bool:
+        """Whether the disk has room only for what must be written. It does not block."""
+
     def open(self, name: str, *, syncs_writes: bool = False) -> File:
         """Creates the file if need be. Each write may be made to sync what it wrote."""
 

@@ -115,6 +115,8 @@ def discard_checkpoint(folder: Folder) -> None:
 
 def _set_aside(folder: Folder, name: str, data: bytes) -> str:
     """A full disk may be what tore the write, and only a running vhost can be drained."""
+    if folder.is_full():
+        return "It could not be set aside: the disk is full"
     try:
         write_whole(folder, name, [data])
     except OSError as error:

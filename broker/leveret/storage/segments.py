@@ -51,7 +51,7 @@ class SegmentFiles:
         if last:
             self._create(segment + end)
         elif self._synced and end > self._file_size and end - offset < self._growth // 4:
-            padding = bytes(-end % self._growth)
+            padding = b"" if self._folder.is_full() else bytes(-end % self._growth)
             chunks, end = [*chunks, padding], end + len(padding)
         file.write(offset, chunks)
         self._file_size = max(self._file_size, end)
