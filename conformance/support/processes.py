@@ -21,12 +21,12 @@ class Server(NamedTuple):
 
 
 def free_ports(count: int) -> list[int]:
-    return [reserve_port() for _ in range(count)]
+    return [_reserve_port() for _ in range(count)]
 
 
-def reserve_port(port: int = 0) -> int:
+def _reserve_port() -> int:
     """Leaves it in TIME_WAIT, so that for a minute only a server that asks for it gets it."""
-    with socket.create_server((HOST, port)) as listener:
+    with socket.create_server((HOST, 0)) as listener:
         address = listener.getsockname()
         with socket.create_connection(address):
             listener.accept()[0].close()

@@ -1,14 +1,15 @@
 """A real `leveret serve` process for a test."""
 
-import contextlib
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
+import weakref
 from pathlib import Path
 
-from conformance.support.processes import free_ports, reserve_port
+from conformance.support.processes import free_ports
 
 LEVERET = str(Path(sys.executable).with_name("leveret"))
 
@@ -73,10 +74,23 @@ class BrokerProcess:
 
     def launch(self):
         """Starts it without waiting."""
+        self.port, self.http_port = (port or self._hold() for port in (self.port, self.http_port))
         where = ["--port", self.port, "--http-port", self.http_port, "--data-dir", self.data_dir]
+        if "--cluster" in self.options:
+            where += ["--peer-port", 0]  # unless an option overrides it
         with self._log.open("w") as log:
             command = [*self.prefix, LEVERET, "serve", *map(str, where), *self.options]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)
+
+    def _hold(self):
+        """A port that Linux gives to nobody else, even between a stop and the next start."""
+        if sys.platform != "linux":
+            return 0
+        holder = socket.socket()
+        weakref.finalize(self, holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("0.0.0.0", 0))  # it never listens, so the broker may bind it too
+        return holder.getsockname()[1]
 
     def start(self):
         self.launch()
@@ -93,11 +107,7 @@ class BrokerProcess:
     def stop(self, how=signal.SIGTERM):
         """Returns its exit status."""
         self.process.send_signal(how)
-        status = self.process.wait(60)
-        for port in filter(None, (self.port, self.http_port)):
-            with contextlib.suppress(OSError):  # another broker of the test may have it by now
-                reserve_port(port)
-        return status
+        return self.process.wait(60)
 
     def kill(self):
         self.stop(signal.SIGKILL)
