@@ -12,6 +12,9 @@ class Groups[Name, Member]:
     def of(self, name: Name) -> Collection[Member]:
         return self._groups.get(name, ())
 
+    def names(self) -> Collection[Name]:
+        return self._groups.keys()
+
     def add(self, name: Name, member: Member) -> None:
         self._groups.setdefault(name, {})[member] = None
 

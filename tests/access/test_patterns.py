@@ -3,6 +3,9 @@
 from types import SimpleNamespace
 
 import pytest
+import regex
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from pika.exceptions import ChannelClosedByBroker
 
 from conformance.support.vhost import EVERYTHING
@@ -15,6 +18,19 @@ from leveret.vhost.policies import choose
 
 COSTLY = r"^(a|aa)+\1$"  # on BAIT it would backtrack for longer than any test may run
 BAIT = "a" * 200 + "!"
+PIECES = [*"aAb.-^$*+?|", r"\.", r"\b", "{0}", "{e<=1}", "(?i)", "(?m)", "(a)", "[ab]"]
+
+
+@settings(max_examples=1000)
+@given(st.lists(st.sampled_from(PIECES), max_size=4), st.text("aAb.-\n", max_size=4))
+def test_the_shortcut_for_a_literal_start_changes_no_verdict(pieces, name):
+    text = "^a" + "".join(pieces)
+    try:
+        pattern = Pattern(text)
+    except ValueError:
+        assume(False)
+
+    assert pattern.matches(name) == bool(regex.search(text, name))
 
 
 def test_a_search_that_times_out_finds_nothing_and_others_still_work():

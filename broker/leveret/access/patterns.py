@@ -19,6 +19,7 @@ _ATTEMPTS = 3
 _MOST_REMEMBERED = 1024
 _BUDGET_PER_SECOND = 4_000_000
 _TOKEN = r"(?s)\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\{(\d+)[,\d]*\}|."
+_LITERAL_START = r"\^((?:(?:[\w/:@ -]|\\[./-])(?![?*{]))*)"
 _OWN_SYNTAX = r"\(\?[a-zA-Z0-9]*(x|V1)|\(\?#"  # these would hide repeats from the count
 
 
@@ -60,11 +61,14 @@ class Pattern:
         self._allowance = allowance or Allowance()
         self._verdicts: dict[str, bool] = {}
         self._compiled = None if text in ("", ".*") else _compile(text)
+        self._start = _literal_start(text)
 
     def matches(self, name: str) -> bool:
         """A search that takes too long finds nothing."""
         if self._compiled is None:
             return True
+        if not name.startswith(self._start):  # which spares most of a vhost's policies a search
+            return False
         verdict = self._verdicts.get(name)
         if verdict is None:
             if len(self._verdicts) >= _MOST_REMEMBERED:
@@ -105,6 +109,14 @@ def _compile(text: str) -> Any:
         return regex.compile(text, cache_pattern=False)
     except (regex.error, RecursionError, OverflowError) as error:
         raise ValueError(f"{text!r:.80} is not a valid regular expression: {error}") from None
+
+
+def _literal_start(text: str) -> str:
+    """What every match must begin with, as far as that is plain to see."""
+    found = re.match(_LITERAL_START, text)
+    if found is None or "|" in text or "(?" in text:  # a flag anywhere holds for all of it
+        return ""
+    return found[1].replace("\\", "")
 
 
 def _unrolled_size(text: str) -> int:

@@ -366,10 +366,12 @@ class Connection(FrameSink):
             client.close()
             queues, now = list(client.exclusive_queues), self._scheduler.now
             while queues and client.exclusive_queues:  # which `abandon` empties
-                if not queues[-1].has_sent_dead_letters(now, task):
+                if queues[-1].has_sent_dead_letters(now, task):
+                    client.vhost.remove_unused(queues.pop())  # so each is freed as it goes
+                elif client.vhost.lacks_disk():
+                    queues.pop().leave_when_it_can()
+                else:
                     yield UNTIL_WOKEN
-                    continue
-                client.vhost.remove_unused(queues.pop())  # so each is freed as it goes
                 if not self._scheduler.spend(16):
                     yield NEXT_TURN
             user, vhost = client.actor.user.name, client.vhost.name

@@ -148,7 +148,10 @@ class Deliveries:
         self.limit = count if channel_wide or self.channel_wide else 0
         if not channel_wide or self.channel_wide:
             self.prefetch = count
-        self.waiting.wake_all()
+        if self.limit:
+            self.offer_room(self.limit)
+        else:
+            self.waiting.wake_all()
 
     def offer_room(self, most: i64) -> None:
         """To consumers that wait for the channel's limit. What they leave is offered again."""

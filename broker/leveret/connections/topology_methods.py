@@ -37,7 +37,7 @@ class TopologyMethods:
         elif isinstance(method, (Queue.Purge, Queue.Delete)):
             queue = self._vhost.queues.get(clean_name(self.queue_name(method.queue)))
             if queue is not None:
-                return partial(queue.has_sent_dead_letters, queue.scheduler.now)
+                return partial(self._vhost.may_empty, queue, queue.scheduler.now)
         return None
 
     def apply(self, method: Frame) -> bytes | None:

@@ -26,7 +26,7 @@ from leveret.routing.exchange import Exchange
 from leveret.scheduling import UNTIL_WOKEN, Steps, Task
 from leveret.vhost.checks import clean_name
 from leveret.vhost.vhost import VirtualHost
-from leveret.wire.errors import NotFound, ResourceError
+from leveret.wire.errors import NotFound
 
 _by_name = attrgetter("name")
 
@@ -94,9 +94,7 @@ async def purge_queue(operator: Operator, vhost: str, name: str) -> int:
 async def _await_dead_letters(operator: Operator, vhost: VirtualHost, queue: Queue) -> None:
     def steps(task: Task) -> Steps:
         now = queue.scheduler.now
-        while not queue.has_sent_dead_letters(now, task):
-            if vhost.lacks_disk():
-                raise ResourceError(f"the disk has no room for dead letters of {queue.describe()}")
+        while not vhost.may_empty(queue, now, task):
             yield UNTIL_WOKEN
 
     await operator.node.vhosts.run(vhost, steps)

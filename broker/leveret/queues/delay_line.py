@@ -56,7 +56,10 @@ class DelayLine(Queue):
         return _SHORT_LANE if short else due // _STRIDE_MS % _WHEEL_LANES
 
     def _on_due(self, page: Page, slot: i64, waiter: Task) -> bool:
-        if not self.host.may_forward(waiter):
+        if self.host.lacks_disk():
+            self.sweep.pause()
+            return False
+        if not self.host.keeps_up(waiter):
             return False
         message = self.backlog.fetch(page, slot, waiter)
         if message is not None:

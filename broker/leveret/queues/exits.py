@@ -146,7 +146,10 @@ class Exits:
             on_ready = self._on_ready
             on_ready()
         elif settings.dead_letter_exchange is not None:
-            if not self._queue.host.may_forward(waiter):
+            if self._queue.host.lacks_disk() or self.sweep.is_paused:  # none may overtake
+                self.sweep.pause()
+                return True  # the retries behind it need no room
+            if not self._queue.host.keeps_up(waiter):
                 return False
             message = self._backlog.fetch(page, slot, waiter)
             if message is None:

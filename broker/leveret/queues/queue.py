@@ -33,10 +33,6 @@ class QueueHost:
         """Whether the room that is left is for consumers' acks, so that no message is sent on."""
         raise NotImplementedError
 
-    def may_forward(self, waiter: Task) -> bool:
-        """Like `keeps_up`, for a dead letter or a delayed message, which needs room for a copy."""
-        raise NotImplementedError
-
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
         """False if it `must_arrive` and cannot. Then no queue has been given it."""
         raise NotImplementedError
@@ -102,8 +98,12 @@ class Queue:
         self.host.consumer_count -= 1
         self.touch()
         if self.spec.auto_delete:
-            self._unused_since = self.scheduler.now
-            self._remove_if_unused()
+            self.leave_when_it_can()
+
+    def leave_when_it_can(self) -> None:
+        """Has it deleted once its dead letters have gone, unless it has consumers by then."""
+        self._unused_since = self.scheduler.now
+        self._remove_if_unused()
 
     def _remove_if_unused(self) -> None:
         self.leave_if_unused(Task(self._remove_if_unused))

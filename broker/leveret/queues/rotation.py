@@ -46,12 +46,15 @@ class Rotation:
 
     def add(self, consumer: Consumer) -> None:
         if consumer.after is None:
-            self._ring(consumer.priority).add_last(consumer)
+            index = self._index_of(consumer.priority)
+            self._rings[index].add_last(consumer)
 
     def remove(self, consumer: Consumer) -> None:
+        index = self._index_of(consumer.priority)
         if consumer.after is not None:
-            self._ring(consumer.priority).remove(consumer)
-        self._rings = [ring for ring in self._rings if ring.current is not None]
+            self._rings[index].remove(consumer)
+        if self._rings[index].current is None:
+            del self._rings[index]
 
     def next(self, take_turn: bool) -> Consumer | None:
         for ring in self._rings:
@@ -63,10 +66,15 @@ class Rotation:
                 ring.remove(consumer)
         return None
 
-    def _ring(self, priority: int) -> Ring:
-        index = 0
-        while index < len(self._rings) and self._rings[index].priority > priority:
-            index += 1
-        if index == len(self._rings) or self._rings[index].priority != priority:
-            self._rings.insert(index, Ring(priority))
-        return self._rings[index]
+    def _index_of(self, priority: int) -> int:
+        """Adds a ring for it if there is none."""
+        low, high = 0, len(self._rings)
+        while low < high:
+            middle = (low + high) >> 1
+            if self._rings[middle].priority > priority:
+                low = middle + 1
+            else:
+                high = middle
+        if low == len(self._rings) or self._rings[low].priority != priority:
+            self._rings.insert(low, Ring(priority))
+        return low

@@ -43,7 +43,7 @@ class Reader:
         stream, consumer = self._stream, self._consumer
         if not consumer.active or not self._seek():
             return
-        while self._offset < stream.synced.released and consumer.has_credit():
+        while self._is_synced(self._offset) and consumer.has_credit():
             if stream.scheduler.budget <= 0:
                 stream.scheduler.later(self.task)
                 return
@@ -51,13 +51,20 @@ class Reader:
             if page is None:
                 return
             slot = max(self._offset - page.first, page.cursor)
-            if page.first + slot >= stream.synced.released:
+            if not self._is_synced(page.first + slot):
                 return
             # Retention leaves empty slots at the front, and a repair may leave them anywhere.
             if slot < page.length and page.state(slot) and not self._deliver(page, slot):
                 return
             self._offset = page.first + slot + 1
             stream.scheduler.spend(2)
+
+    def _is_synced(self, offset: i64) -> bool:
+        """If it is not, the reader runs when more is."""
+        if offset < self._stream.synced.released:
+            return True
+        self._stream.at_tail[self.task] = None
+        return False
 
     def _deliver(self, page: Page, slot: i64) -> bool:
         message = self._stream.backlog.pager.fetch(page, slot, self._ahead, self.task)
@@ -99,6 +106,7 @@ class Stream(Queue):
         super().__init__(spec, settings, backlog, host)
         self.lane = backlog.lane(0)
         self._readers: dict[Consumer, Reader] = {}
+        self.at_tail: dict[Task, None] = {}
         self._retention = Task(self._retain)
         self.synced = Watermark(backlog.journal, self.lane.next_sequence(), self._on_synced)
 
@@ -120,8 +128,9 @@ class Stream(Queue):
         return len(self._readers) == 1
 
     def _on_synced(self) -> None:
-        for reader in self._readers.values():
-            self.scheduler.soon(reader.task)
+        for task in self.at_tail:
+            self.scheduler.soon(task)
+        self.at_tail.clear()
         self.scheduler.soon(self._retention)
 
     def _retain(self) -> None:
@@ -163,7 +172,9 @@ class Stream(Queue):
         self.wake(consumer)
 
     def unsubscribe(self, consumer: Consumer) -> None:
-        self._readers.pop(consumer).task.retire()
+        task = self._readers.pop(consumer).task
+        task.retire()
+        self.at_tail.pop(task, None)
         super().unsubscribe(consumer)
 
     def wake(self, consumer: Consumer) -> None:

@@ -15,6 +15,7 @@ from leveret.storage.page import Page
 from leveret.storage.pager import PAGE_WORK
 
 _PAUSE_MS: Final = 2  # between sweeps, so that messages due close together share one
+_PAUSE_FOR_DISK_MS: Final = 250
 _PAGES_PER_MS: Final = 4096  # a longer backlog takes longer to look over, and so pauses longer
 # Deadlines in no order put something due in every page, all the time. Past this many pages, a
 # queue rests for a millisecond for each, which is many times what reading it took.
@@ -24,6 +25,7 @@ _FREE_REREADS: Final = 64
 @final
 class Sweep:
     """`on_due` must move the slot's deadline or remove it, or return False and wake the task.
+    Or else it calls `pause`.
 
     Messages that are due together are taken in order of position. With a `stride`, time is cut
     into steps of that length, and all that was due in one step goes before anything in the next.
@@ -41,17 +43,25 @@ class Sweep:
         self._horizon: i64 = NEVER  # the last moment of the current sweep's step
         self._rereads: i64 = 0  # pages of this sweep that a later one must read again
         self._rest_until: i64 = 0
+        self.is_paused = False
         self._waiting: list[Task] | None = None
         self.stopped = False
 
     def by(self, deadline: i64) -> None:
-        if deadline > self._scheduler.now:
+        if deadline > self._scheduler.now or self.is_paused:
             self._scheduler.by(max(deadline, self._rest_until), self.task)
         elif not self._due:
             self._scheduler.soon(self.task)
 
+    def pause(self) -> None:
+        """What is due cannot be dealt with now, and is tried again in a while."""
+        self.is_paused = True
+        self._rest_until = self._scheduler.now + _PAUSE_FOR_DISK_MS
+        self._scheduler.by(self._rest_until, self.task)
+
     def is_behind(self) -> bool:
-        return self.task.queued or len(self._due) > 0 or self.task.due <= self._scheduler.now
+        is_due = self.task.queued or self.task.due <= self._scheduler.now
+        return is_due or len(self._due) > 0 or self.is_paused
 
     def is_past(self, moment: i64, waiter: Task) -> bool:
         """Whether all that was due by then has been dealt with. If not, the waiter runs later."""
@@ -79,9 +89,9 @@ class Sweep:
         self._wake_waiting()
 
     def run(self) -> None:
-        if self.stopped:
-            return
         scheduler = self._scheduler
+        if self.stopped or (self.is_paused and not self._due and self.task.due != NEVER):
+            return
         if not self._due:
             self._begin()
         while self._due:
@@ -94,8 +104,8 @@ class Sweep:
         scheduler.cancel_timer(self.task)
         rest = 0 if scheduler.is_skipping else self._rereads - _FREE_REREADS
         self._rereads = 0
-        if rest > 0 and self._stride == NEVER:
-            self._rest_until = scheduler.now + rest
+        if self.is_paused or (rest > 0 and self._stride == NEVER):
+            self._rest_until = scheduler.now + max(rest, _PAUSE_FOR_DISK_MS * int(self.is_paused))
             scheduler.by(max(earliest, self._rest_until), self.task)
         elif earliest <= scheduler.now:
             scheduler.later(self.task)
@@ -109,6 +119,7 @@ class Sweep:
         self._horizon = (step + 1) * self._stride - 1
         self._due = [page for page in pages if page.deadline <= min(now, self._horizon)]
         self._due.reverse()
+        self.is_paused = False
 
     def _sweep(self, page: Page) -> bool:
         scheduler, on_due = self._scheduler, self._on_due

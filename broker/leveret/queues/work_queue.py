@@ -4,6 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from leveret.groups import Groups
 from leveret.queues.consumer import ACKED, DISCARDED, Consumer
 from leveret.queues.exits import EXPIRED, OVERFLOWED, REJECTED, Exits
 from leveret.queues.queue import Queue, QueueHost
@@ -28,7 +29,7 @@ class WorkQueue(Queue):
         super().__init__(spec, settings, backlog, host)
         self._rotation = Rotation()
         self._sole: Consumer | None = None  # the single active consumer
-        self._has_seen_priorities = False
+        self._by_priority: Groups[int, Consumer] | None = None  # once any has had one
         self._pump_task = Task(self._pump)
         self.exits = Exits(self, self._request_pump)
 
@@ -172,7 +173,12 @@ class WorkQueue(Queue):
         if consumer.exclusive and self.settings.single_active:
             raise AccessRefused(f"{self.describe()} in exclusive use")
         super().subscribe(consumer, arguments)
-        self._has_seen_priorities |= consumer.priority != 0
+        if self._by_priority is not None:
+            self._by_priority.add(consumer.priority, consumer)
+        elif consumer.priority:
+            self._by_priority = Groups()
+            for each in self.consumers:
+                self._by_priority.add(each.priority, each)
         self._admit(consumer)
 
     def _admit(self, consumer: Consumer) -> None:
@@ -184,6 +190,8 @@ class WorkQueue(Queue):
 
     def unsubscribe(self, consumer: Consumer) -> None:
         self._rotation.remove(consumer)
+        if self._by_priority is not None:
+            self._by_priority.remove(consumer.priority, consumer)
         super().unsubscribe(consumer)
         if consumer is self._sole:
             self._sole = None
@@ -193,8 +201,8 @@ class WorkQueue(Queue):
     def _choose_sole_consumer(self) -> None:
         """The earliest. On a quorum queue a higher priority takes over, once nothing is unacked."""
         best = next(iter(self.consumers), None)
-        if best is not None and self.settings.is_quorum and self._has_seen_priorities:
-            best = max(self.consumers, key=_priority)
+        if best is not None and self.settings.is_quorum and self._by_priority is not None:
+            best = next(iter(self._by_priority.of(max(self._by_priority.names()))))
         sole = self._sole
         if sole is not None and sole is not best:
             sole.active = False
@@ -250,11 +258,7 @@ class WorkQueue(Queue):
     def close(self) -> None:
         for consumer in self.consumers:
             self._rotation.remove(consumer)
-        self._sole = None
+        self._sole = self._by_priority = None
         self._pump_task.retire()
         self.exits.close()
         super().close()
-
-
-def _priority(consumer: Consumer) -> int:
-    return consumer.priority

@@ -55,8 +55,8 @@ class ResourceMonitor:
         exhausted = self.disk_free < min(self.disk_reserve // 2, 4 * folder.segment_size)
         folder.ballast.is_needed = disk and self.disk_free < 2 * folder.segment_size
         if not disk:
-            with contextlib.suppress(OSError):  # it never shrinks, so it must not cause the alarm
-                folder.ballast.refill(stored if self.disk_free > 2 * self.disk_reserve else 0)
+            with contextlib.suppress(OSError):
+                folder.ballast.refill(stored, self.disk_free - 2 * self.disk_reserve)
         room = min(self.memory_limit - self.memory_used, self.disk_free - self.disk_reserve)
         alarms.headroom = max(room, folder.segment_size) // _AMPLIFICATION
         alarms.set(memory=memory, disk=disk, exhausted=exhausted)

@@ -28,9 +28,13 @@ class Ballast:
         self._full_size = 0
         self._shrinking = threading.Lock()
 
-    def refill(self, stored: int) -> None:
-        """Acking small messages one by one takes as much room again as they do."""
-        wanted, size = min(self._least + stored, self._most), self._size()
+    def refill(self, stored: int, spare: int) -> None:
+        """Acking small messages one by one takes as much room again as they do.
+
+        Beyond its least size it takes only `spare` room, so that it does not raise the alarm.
+        """
+        size = self._size()
+        wanted = min(self._least + stored, self._most, max(size + spare, self._least))
         if size + self._least // 2 < wanted:
             self._path.touch(0o600)
             with self._path.open("ab") as file:

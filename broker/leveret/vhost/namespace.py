@@ -36,7 +36,6 @@ BUILT_IN_EXCHANGES: Final = {
     "amq.rabbitmq.trace": "topic",
 }
 _CLOSE_WORK: Final = 8
-_DISK_PAUSE_MS: Final = 250
 _UNBIND_WORK: Final = 8
 _UNBINDS_PER_TURN: Final = TURN_BUDGET // _UNBIND_WORK
 
@@ -63,7 +62,6 @@ class Namespace(QueueHost):
         self._removed_exchanges: dict[str, Exchange] = {}
         self._tidy_task = Task(self._tidy)
         self._waiting_for_tidy: list[Task] = []
-        self._waiting_for_disk: dict[Task, None] = {}
         self.router = Router(self.exchanges, store.scheduler)
         self.forwarder = Forwarder(self, self.exchanges, self.queues, self.router, store.journal)
         self.exchanges[""] = Exchange(
@@ -232,22 +230,7 @@ class Namespace(QueueHost):
         return self.store.keeps_up(waiter)
 
     def lacks_disk(self) -> bool:
-        # Connections wait for their queues' dead letters, and a stop waits for connections.
-        return not self.stopping and self.store.contents.folder.is_full()
-
-    def may_forward(self, waiter: Task) -> bool:
-        if not self.lacks_disk():
-            return self.keeps_up(waiter)
-        if not self._waiting_for_disk:
-            scheduler = self.store.scheduler
-            scheduler.by_real_time(scheduler.real_now + _DISK_PAUSE_MS, Task(self._wake_forwarders))
-        self._waiting_for_disk[waiter] = None
-        return False
-
-    def _wake_forwarders(self) -> None:
-        for waiter in self._waiting_for_disk:
-            self.store.scheduler.later(waiter)
-        self._waiting_for_disk.clear()
+        return self.store.contents.folder.is_full()
 
     def dead_letter(self, queue: Queue, message: Message, fate: i64, must_arrive: bool) -> bool:
         return not self._halted and self.forwarder.dead_letter(queue, message, fate, must_arrive)

@@ -21,7 +21,13 @@ from leveret.vhost.checks import clean_name
 from leveret.vhost.namespace import Namespace
 from leveret.vhost.policies import VhostConfig, alternate_of, settings_for
 from leveret.vhost.restore import restore
-from leveret.wire.errors import AccessRefused, NotFound, PreconditionFailed, ResourceLocked
+from leveret.wire.errors import (
+    AccessRefused,
+    NotFound,
+    PreconditionFailed,
+    ResourceError,
+    ResourceLocked,
+)
 from leveret.wire.tables import Table
 
 REPLY_QUEUE: Final = "amq.rabbitmq.reply-to"
@@ -107,7 +113,16 @@ class VirtualHost(Namespace):
     def make_way_for(self, name: str, waiter: Task) -> bool:
         """A declaration waits until this is true, or it would find a queue that is about to go."""
         queue = self.queues.get(clean_name(name))
-        return queue is None or queue.leave_if_unused(waiter)
+        return queue is None or queue.leave_if_unused(waiter) or self._keep_waiting_for(queue)
+
+    def may_empty(self, queue: Queue, moment: int, waiter: Task) -> bool:
+        """A purge or deletion that is asked for at that moment waits until this is true."""
+        return queue.has_sent_dead_letters(moment, waiter) or self._keep_waiting_for(queue)
+
+    def _keep_waiting_for(self, queue: Queue) -> bool:
+        if self.lacks_disk():
+            raise ResourceError(f"the disk has no room for dead letters of {queue.describe()}")
+        return False
 
     def declare_queue(
         self,

@@ -28,7 +28,7 @@ from leveret.scheduling import NEXT_TURN, Task
 from leveret.storage.catalog import Change, Key
 from leveret.storage.errors import StorageError
 from leveret.vhost.vhost import VirtualHost
-from leveret.wire.errors import AmqpError, ChannelError, InternalError
+from leveret.wire.errors import AmqpError, ChannelError, InternalError, ResourceError
 
 logger = logging.getLogger(__name__)
 
@@ -73,9 +73,9 @@ async def _carry_out(node: Node, plan: Plan) -> list[str]:
             continue
         try:
             plan.warnings += await finish_import(node, key)
-        except InternalError as error:
+        except (InternalError, ResourceError) as error:
             asyncio.create_task(_keep_trying(node, list(records)))  # noqa: RUF006 - its timer holds it
-            raise InternalError(f"{error}. The import will be finished when it is back") from None
+            raise InternalError(f"{error}. The import will be finished when it can be") from None
     for warning in plan.warnings:
         logger.warning("Importing definitions: %s", warning)
     return plan.warnings
