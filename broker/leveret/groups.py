@@ -18,8 +18,8 @@ class Groups[Name, Member]:
     def add(self, name: Name, member: Member) -> None:
         self._groups.setdefault(name, {})[member] = None
 
-    def remove(self, name: Name, member: Member) -> None:
-        group = self._groups[name]
-        del group[member]
-        if not group:
-            del self._groups[name]
+    def discard(self, name: Name, member: Member) -> None:
+        if (group := self._groups.get(name)) is not None:
+            group.pop(member, None)
+            if not group:
+                del self._groups[name]

@@ -1,5 +1,6 @@
 """A costly regular expression costs its author a refusal, and the broker next to nothing."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -96,11 +97,11 @@ def catalog(monkeypatch):
 
     def put(name, pattern, kind=POLICY):
         policy = {"pattern": pattern, "apply-to": "all", "priority": 0, "definition": {}}
-        catalog.entries.apply(Change(kind, ("/", name), policy))
+        asyncio.run(catalog.entries.apply([Change(kind, ("/", name), policy)]))
 
     monkeypatch.setattr(patterns, "_compile", search_with)
     monkeypatch.setattr(patterns, "time", SimpleNamespace(thread_time=lambda: catalog.seconds))
-    catalog.entries.apply(Change(VHOST, ("/",), vhost_entry()))
+    asyncio.run(catalog.entries.apply([Change(VHOST, ("/",), vhost_entry())]))
     catalog.put, catalog.configs = put, Configs(catalog.entries, SimpleNamespace(spend=bool))
     return catalog
 

@@ -1,5 +1,7 @@
 """Things that are found through an index are those that a search would find."""
 
+import asyncio
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,15 +18,29 @@ KEYS = st.integers(1, 3).flatmap(lambda length: st.tuples(*[PARTS] * length))
     st.lists(st.tuples(KEYS, st.none() | st.integers())), st.lists(st.none() | PARTS, max_size=3)
 )
 def test_entries_match_as_a_search_would(changes, parts):
-    entries, model = Entries(), {}
-    for key, number in changes:
-        model[key] = None if number is None else {"number": number}
-        entries.apply(Change("kind", key, model[key]))
+    changes = [Change("kind", key, None if n is None else {"number": n}) for key, n in changes]
+    entries, model = Entries(), {change.key: change.value for change in changes}
+    for start in range(0, len(changes), 3):
+        asyncio.run(entries.apply(changes[start : start + 3]))
 
     given_parts = {(place, each) for place, each in enumerate(parts) if each is not None}
     assert entries.matching("kind", *parts) == {
         key: entry for key, entry in model.items() if entry and given_parts <= set(enumerate(key))
     }
+
+
+@pytest.mark.parametrize("value", [{"new": True}, None], ids=["added", "removed"])
+async def test_a_long_change_is_seen_whole_or_not_at_all(value):
+    entries, keys = Entries(), [("import", str(number)) for number in range(20_000)]
+    await entries.apply([Change("kind", key, None if value else {}) for key in keys])
+
+    applying = asyncio.create_task(entries.apply([Change("kind", key, value) for key in keys]))
+    seen = {len(entries.matching("kind", "import"))}
+    while not applying.done():
+        await asyncio.sleep(0)
+        seen.add(len(entries.matching("kind", "import")))
+
+    assert seen == {0, len(keys)}
 
 
 @pytest.mark.parametrize("busier_end", ["source", "destination"])

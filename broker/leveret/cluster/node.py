@@ -104,11 +104,11 @@ class ClusterNode(Node):
                 lease = self.membership.lease
                 news = await self._catalog.news(whole=self._read_under is not lease)
                 self._read_under = lease
-                await self._follow(self._mirrored(news))
+                await self._follow(await self._mirrored(news))
                 changes = await self._completed(plan())
                 if not changes or await self._catalog.apply(changes):
                     break
-            await self._follow(self._mirrored(changes))
+            await self._follow(await self._mirrored(changes))
         if changes and self.peers is not None:
             await self.peers.spread_news()
         if any(change.kind == VHOST and change.value is None for change in changes):

@@ -45,9 +45,9 @@ class Census:
         self.connections_opened += 1
 
     def close_connection(self, connection: Connection, name: str, user: str, vhost: str) -> None:
-        self.by_name.remove(name, connection)
-        self._by_user.remove(user, connection)
-        self._by_vhost.remove(vhost, connection)
+        self.by_name.discard(name, connection)
+        self._by_user.discard(user, connection)
+        self._by_vhost.discard(vhost, connection)
         self.connections_closed += 1
 
     def connections(self, user: str | None = None, vhost: str | None = None) -> list[Connection]:

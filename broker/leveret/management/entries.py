@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from leveret.groups import Groups
+from leveret.management.pacing import paced_map
 from leveret.storage.catalog import Change, Key
 
 Entry = dict[str, Any]
@@ -26,17 +27,27 @@ class Entries:
     def all_keys(self) -> set[tuple[str, Key]]:
         return {(kind, key) for kind, entries in self._kinds.items() for key in entries}
 
-    def apply(self, change: Change) -> None:
-        kind, key, value = change
-        entries = self._kinds[kind]
-        if (key in entries) == (value is None):
-            update = self._by_part.remove if value is None else self._by_part.add
-            for place, part in enumerate(key):
-                update((kind, place, part), key)
-        if value is None:
-            entries.pop(key, None)
-        else:
-            entries[key] = value
+    async def apply(self, changes: list[Change]) -> None:
+        """They take effect at one moment. Call it again only once it has returned.
+
+        The index is slower to change, and so lists keys a little before and after they exist.
+        """
+        await paced_map(self._index, changes)
+        for kind, key, value in changes:
+            if value is None:
+                self._kinds[kind].pop(key, None)
+            else:
+                self._kinds[kind][key] = value
+        await paced_map(self._unindex_if_gone, changes)
+
+    def _index(self, change: Change) -> None:
+        for place, part in enumerate(change.key):
+            self._by_part.add((change.kind, place, part), change.key)
+
+    def _unindex_if_gone(self, change: Change) -> None:
+        if change.key not in self._kinds[change.kind]:
+            for place, part in enumerate(change.key):
+                self._by_part.discard((change.kind, place, part), change.key)
 
     def matching(self, kind: str, *parts: str | None) -> dict[Key, Entry]:
         """Those whose keys begin with these parts, as they are now. None stands for any."""
@@ -45,4 +56,5 @@ class Entries:
         if not given:
             return entries.copy()
         fewest, *others = sorted(map(self._by_part.of, given), key=len)
+        others.append(entries)
         return {key: entries[key] for key in fewest if all(key in group for group in others)}

@@ -75,7 +75,7 @@ class Node:
     async def start(self) -> None:
         """Opens what the catalog lists."""
         async with self._changing:
-            await self._follow(self._mirrored(self.folder.catalog.everything()))
+            await self._follow(await self._mirrored(self.folder.catalog.everything()))
         if self.vhosts.runners and not self.vhosts.all_running():
             raise StorageError("no vhost could be started")
 
@@ -124,11 +124,10 @@ class Node:
 
     async def _store(self, changes: list[Change]) -> None:
         await self.off_loop(partial(self.folder.change_catalog, changes))
-        self._mirrored(changes)
+        await self.entries.apply(changes)
 
-    def _mirrored(self, changes: list[Change]) -> list[Change]:
-        for change in changes:
-            self.entries.apply(change)
+    async def _mirrored(self, changes: list[Change]) -> list[Change]:
+        await self.entries.apply(changes)
         return changes
 
     async def _follow(self, changes: list[Change]) -> None:
@@ -163,9 +162,9 @@ class Node:
     async def _recheck_connections(self, changes: list[Change]) -> None:
         """A key has a user's name, and then a vhost's if the change holds only there."""
         census, affected = self.environment.census, set[Connection]()
-        async for keys in in_slices({change.key[:2] for change in changes}):
-            for key in keys:
-                affected.update(census.connections(*key))
+        async for some in in_slices(changes):
+            for change in some:
+                affected.update(census.connections(*change.key[:2]))
         await paced_map(self.scheduler.turn, [each.recheck_access for each in affected])
 
     def usage(self) -> Usage:

@@ -191,7 +191,7 @@ class WorkQueue(Queue):
     def unsubscribe(self, consumer: Consumer) -> None:
         self._rotation.remove(consumer)
         if self._by_priority is not None:
-            self._by_priority.remove(consumer.priority, consumer)
+            self._by_priority.discard(consumer.priority, consumer)
         super().unsubscribe(consumer)
         if consumer is self._sole:
             self._sole = None
