@@ -191,7 +191,8 @@ def test_what_keeps_filling_the_disk_does_not_get_the_room_to_drain_in(small_dis
 @pytest.mark.system
 def test_a_write_that_finds_the_disk_full_before_the_alarm_does_costs_nothing(small_disk):
     ballast = Ballast(small_disk / "ballast", 1 * MIB)
-    ballast.refill(0, 0)
+    ballast.grow(ballast.lack(0, 0))
+    assert ballast.lack(0, 0) == 0
     file = DiskFolder(small_disk, ballast=ballast).open("segment", syncs_writes=True)
     fill_up(small_disk)
 
@@ -252,7 +253,7 @@ def test_the_ballast_grows_with_the_journals_but_only_into_spare_room(tmp_path):
     ballast, sizes = Ballast(tmp_path / "ballast", 2 * MIB), []
 
     for stored, spare in (0, 0), (5 * MIB, 0), (5 * MIB, 2 * MIB), (4 * MIB, 50 * MIB), (0, 0):
-        ballast.refill(stored, spare)
+        ballast.grow(ballast.lack(stored, spare))
         sizes.append((tmp_path / "ballast").stat().st_size // MIB)
 
     assert sizes == [2, 2, 4, 6, 6]

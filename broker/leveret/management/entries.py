@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from leveret.groups import Groups
-from leveret.management.pacing import paced_map
+from leveret.management.pacing import paced_clear, paced_map
 from leveret.storage.catalog import Change, Key
 
 Entry = dict[str, Any]
@@ -33,12 +33,14 @@ class Entries:
         The index is slower to change, and so lists keys a little before and after they exist.
         """
         await paced_map(self._index, changes)
+        removed = []
         for kind, key, value in changes:
             if value is None:
-                self._kinds[kind].pop(key, None)
+                removed.append(self._kinds[kind].pop(key, None))
             else:
                 self._kinds[kind][key] = value
         await paced_map(self._unindex_if_gone, changes)
+        await paced_clear(removed)
 
     def _index(self, change: Change) -> None:
         for place, part in enumerate(change.key):

@@ -121,7 +121,7 @@ class Broker:
         alarms = self.environment.alarms
         self._cleanup.callback(folder.close)
         self._cleanup.callback(self._workers.close)
-        self.resources = ResourceMonitor(self.settings, folder, alarms)
+        self.resources = ResourceMonitor(self.settings, folder, alarms, self._workers)
         self.node = await self._make_node(folder)
         if self.certificates is not None:
             self.node.certificate_expiry = self.certificates.expiry

@@ -1,8 +1,8 @@
 """Watches memory and disk, and raises the alarms that block publishers."""
 
-import contextlib
 import logging
 import time
+from functools import partial
 
 import psutil
 
@@ -12,6 +12,7 @@ from leveret.server.memory import available_memory, return_freed_memory
 from leveret.server.settings import Settings
 from leveret.storage.compaction import Space
 from leveret.storage.data_folder import DataFolder
+from leveret.storage.ports import Workers
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +25,9 @@ _TRIM_SECONDS = 1
 
 
 class ResourceMonitor:
-    def __init__(self, settings: Settings, folder: DataFolder, alarms: Alarms) -> None:
+    def __init__(
+        self, settings: Settings, folder: DataFolder, alarms: Alarms, workers: Workers
+    ) -> None:
         self.memory_limit = settings.memory_limit or int(available_memory() * _MEMORY_SHARE)
         self.disk_reserve = settings.disk_reserve or _RESERVED_SEGMENTS * folder.segment_size
         self.memory_used = 0
@@ -33,6 +36,8 @@ class ResourceMonitor:
         self._next_trim = 0.0
         self._folder = folder
         self._alarms = alarms
+        self._workers = workers
+        self._is_refilling = False
         self._process = psutil.Process()
         alarms.allowance = max(self.memory_limit // _ALLOWANCES_PER_LIMIT, LEAST_ALLOWANCE)
 
@@ -54,12 +59,20 @@ class ResourceMonitor:
         self.space = Space(self.disk_free, disk)
         exhausted = self.disk_free < min(self.disk_reserve // 2, 4 * folder.segment_size)
         folder.ballast.is_needed = disk and self.disk_free < 2 * folder.segment_size
-        if not disk:
-            with contextlib.suppress(OSError):
-                folder.ballast.refill(stored, self.disk_free - 2 * self.disk_reserve)
+        if not disk and not self._is_refilling:
+            self._refill_ballast(stored)
         room = min(self.memory_limit - self.memory_used, self.disk_free - self.disk_reserve)
         alarms.headroom = max(room, folder.segment_size) // _AMPLIFICATION
         alarms.set(memory=memory, disk=disk, exhausted=exhausted)
+
+    def _refill_ballast(self, stored: int) -> None:
+        ballast = self._folder.ballast
+        if lack := ballast.lack(stored, self.disk_free - 2 * self.disk_reserve):
+            self._is_refilling = True
+            self._workers.submit(partial(ballast.grow, lack), self._refilled, self._refilled)
+
+    def _refilled(self, _: object) -> None:
+        self._is_refilling = False
 
 
 def _report(resource: str, raised: bool, figures: str) -> None:

@@ -26,23 +26,26 @@ class Ballast:
         self._least = min(segment_size, _LEAST)
         self._most = _MOST_SEGMENTS * segment_size
         self._full_size = 0
-        self._shrinking = threading.Lock()
+        self._changing = threading.Lock()
 
-    def refill(self, stored: int, spare: int) -> None:
-        """Acking small messages one by one takes as much room again as they do.
+    def lack(self, stored: int, spare: int) -> int:
+        """By how much it should grow. Acks, one by one, take as much room as small messages do.
 
         Beyond its least size it takes only `spare` room, so that it does not raise the alarm.
         """
-        size = self._size()
-        wanted = min(self._least + stored, self._most, max(size + spare, self._least))
-        if size + self._least // 2 < wanted:
+        size = self._full_size = self._size()
+        lack = min(self._least + stored, self._most, max(size + spare, self._least)) - size
+        return lack if lack > self._least // 2 else 0
+
+    def grow(self, size: int) -> None:
+        """Blocks. If it fails, `lack` still asks for it."""
+        with self._changing, contextlib.suppress(OSError):
             self._path.touch(0o600)
             with self._path.open("ab") as file:
                 if sys.platform == "linux":
-                    os.posix_fallocate(file.fileno(), size, wanted - size)
+                    os.posix_fallocate(file.fileno(), self._size(), size)
                 else:
-                    file.write(bytes(min(wanted - size, _LEAST)))
-        self._full_size = self._size()
+                    file.write(bytes(size))
 
     def retry(self, error: OSError, size: int, write: Callable[[], None]) -> None:
         """Repeats a write that failed for lack of room. It must write and sync all anew."""
@@ -56,7 +59,7 @@ class Ballast:
         raise error
 
     def _give_up(self, size: int) -> bool:
-        with self._shrinking, contextlib.suppress(OSError):
+        with self._changing, contextlib.suppress(OSError):
             # Until publishers are blocked, it may be they who are writing.
             if (left := self._size() - size) >= (0 if self.is_needed else self._full_size // 2):
                 os.truncate(self._path, left)
