@@ -11,7 +11,14 @@ from setuptools.errors import CCompilerError, ExecError, PlatformError
 SOURCE = Path("broker/leveret")
 COMPILED_PACKAGES = ("wire", "storage", "routing", "queues", "vhost", "connections")
 COMPILED_PACKAGES += ("client", "bench")  # the load generator has to keep up with the broker
-COMPILED_MODULES = ("scheduling", "body", "server/workers")
+COMPILED_MODULES = (
+    "scheduling",
+    "body",
+    "buckets",
+    "server/protocol",
+    "server/vigil",
+    "server/workers",
+)
 # No message passes through these, and compiling takes time.
 INTERPRETED = {
     "wire": {"errors", "special_methods"},

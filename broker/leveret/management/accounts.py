@@ -17,7 +17,7 @@ from leveret.management.forms import (
 )
 from leveret.management.node import Node
 from leveret.management.operator import ADMINISTRATOR, Operator
-from leveret.management.pacing import paced_filter
+from leveret.management.pacing import lazily_sorted, paced_filter
 from leveret.management.vhost_config import VHOST
 from leveret.storage.catalog import Change
 from leveret.wire.errors import NotFound, PreconditionFailed
@@ -28,16 +28,18 @@ FULL_PERMISSION = {"configure": ".*", "write": ".*", "read": ".*"}
 
 def _node_of(operator: Operator, user: str | None = None, vhost: str | None = None) -> Node:
     operator.require(ADMINISTRATOR)
-    for kind, name in ((USER, user), (VHOST, vhost)):
-        if name is not None:
-            catalog.find(operator.node, kind, name)
+    if user is not None:
+        catalog.find(operator.node, USER, user)
+    if vhost is not None:
+        catalog.find(operator.node, VHOST, vhost)
     return operator.node
 
 
 def users(operator: Operator, name: str | None = None) -> Iterator[Row]:
     node = _node_of(operator, name)
-    limits, found = node.entries[USER_LIMITS], catalog.rows(node, USER, "name", name=name)
-    return (row | {"limits": limits.get((str(row["name"]),), {})} for row in found)
+    found, limits = node.entries.matching(USER, name), node.entries[USER_LIMITS]
+    keys = lazily_sorted(list(found))
+    return ({"name": key[0], **found[key], "limits": limits.get(key, {})} for key in keys)
 
 
 def user(operator: Operator, name: str) -> Row:

@@ -54,9 +54,9 @@ class Entries:
     def matching(self, kind: str, *parts: str | None) -> dict[Key, Entry]:
         """Those whose keys begin with these parts, as they are now. None stands for any."""
         entries = self._kinds[kind]
-        given = [(kind, place, part) for place, part in enumerate(parts) if part is not None]
-        if not given:
+        if parts.count(None) == len(parts):
             return entries.copy()
+        given = [(kind, place, part) for place, part in enumerate(parts) if part is not None]
         fewest, *others = sorted(map(self._by_part.of, given), key=len)
         others.append(entries)
         return {key: entries[key] for key in fewest if all(key in group for group in others)}

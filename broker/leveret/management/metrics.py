@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from operator import attrgetter
-from typing import Any
 
 from prometheus_client import generate_latest
 from prometheus_client.core import (
@@ -17,6 +16,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from leveret import __version__
+from leveret.buckets import Buckets
 from leveret.connections.handshake import RABBITMQ_VERSION
 from leveret.management.node import Node
 from leveret.management.pacing import paced_filter, paced_list, paced_map
@@ -26,6 +26,7 @@ from leveret.management.views.totals import descriptors
 from leveret.queues.queue import Queue
 from leveret.queues.traffic import SIZE_BUCKETS
 from leveret.queues.work_queue import WorkQueue
+from leveret.storage.log import SYNC_BUCKETS
 from leveret.vhost.vhost import VirtualHost
 
 _SAMPLES_PER_PIECE = 100
@@ -170,9 +171,8 @@ def _traffic(node: Node) -> Iterator[Metric]:
     ):
         yield _counter(f"leveret_messages_{name}", total(f"forwarder.{counter}"))
     yield _histogram(node, "rabbitmq_message_size_bytes", SIZE_BUCKETS, attrgetter("body_sizes"))
-    syncs = attrgetter("store.journal.sync_seconds")
-    for vhost in node.vhosts.all_running()[:1]:
-        yield _histogram(node, "leveret_sync_duration_seconds", syncs(vhost).bounds, syncs)
+    syncs = attrgetter("store.journal.sync_microseconds")
+    yield _histogram(node, "leveret_sync_duration_seconds", SYNC_BUCKETS, syncs, 1e6)
 
 
 def _resources(node: Node) -> Iterator[Metric]:
@@ -212,16 +212,21 @@ def _counter(name: str, value: float, **labels: str) -> Metric:
 
 
 def _histogram(
-    node: Node, name: str, bounds: Sequence[float], part_of: Callable[[VirtualHost], Any]
+    node: Node,
+    name: str,
+    bounds: Sequence[int],
+    part_of: Callable[[VirtualHost], Buckets],
+    unit: float = 1,
 ) -> Metric:
-    """A vhost's part has `counts` for every bucket, the endless one included, and a `total`."""
-    lifetime, labels = node.sampler.lifetime, [*map(str, bounds), "+Inf"]
+    """It shows bounds and values divided by `unit`."""
+    shown = bounds if unit == 1 else [bound / unit for bound in bounds]
+    lifetime, labels = node.sampler.lifetime, [*map(str, shown), "+Inf"]
 
     def count(bucket: int) -> float:
-        return lifetime.sum(f"{name}[{bucket}]", lambda vhost: part_of(vhost).counts[bucket])
+        return lifetime.sum(f"{name}[{bucket}]", lambda vhost: int(part_of(vhost).counts[bucket]))
 
     buckets = list(zip(labels, accumulate(map(count, range(len(labels)))), strict=True))
-    total = lifetime.sum(name, lambda vhost: part_of(vhost).total)
+    total = lifetime.sum(name, lambda vhost: int(part_of(vhost).total)) / unit
     return HistogramMetricFamily(name, _help(name), buckets, total)
 
 

@@ -1,10 +1,8 @@
 from typing import Final, final
 
-from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
 SIZE_BUCKETS: Final = (100, 1000, 10**4, 10**5, 10**6, 10**7, 5 * 10**7, 10**8)
-_BOUNDS: Final = vec[i64](SIZE_BUCKETS)
 
 
 @final
@@ -46,19 +44,3 @@ class Traffic:
             self.consumed += 1
         if redelivered:
             self.redelivered += 1
-
-
-@final
-class BodySizes:
-    """How many bodies fell into each of SIZE_BUCKETS, and then how many were larger still."""
-
-    def __init__(self) -> None:
-        self.counts = vec[i64]([0] * (len(SIZE_BUCKETS) + 1))
-        self.total: i64 = 0
-
-    def count(self, size: i64) -> None:
-        bucket: i64 = 0
-        while bucket < len(_BOUNDS) and size > _BOUNDS[bucket]:
-            bucket += 1
-        self.counts[bucket] += 1
-        self.total += size

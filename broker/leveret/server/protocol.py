@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import cast
+from typing import Final, cast, final
 
 from leveret.connections.connection import Connection
 from leveret.connections.endpoints import Endpoints
@@ -11,21 +11,12 @@ from leveret.management.node import Node
 from leveret.scheduling import Task
 from leveret.server.tls import Certificates
 
-_TRANSPORT_BUFFER = 256 * 1024
-_CLOSING_WORK = 64
+_TRANSPORT_BUFFER: Final = 256 * 1024
+_CLOSING_WORK: Final = 64
 
 
+@final
 class AmqpProtocol(asyncio.Protocol):
-    __slots__ = (
-        "_certificates",
-        "_connection",
-        "_node",
-        "_on_ended",
-        "_on_made",
-        "_on_read",
-        "_transport",
-    )
-
     def __init__(
         self,
         node: Node,

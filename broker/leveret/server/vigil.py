@@ -7,11 +7,13 @@ sends its next request within microseconds, so the loop polls for it rather than
 import asyncio
 import os
 from collections.abc import Callable
+from typing import Final, final
 
-_POLLS = 40  # a few microseconds each
-_MOST_READS_SKIPPED = 1000
+_POLLS: Final = 40  # a few microseconds each
+_MOST_READS_SKIPPED: Final = 1000
 
 
+@final
 class Vigil:
     """Each one that is kept in vain doubles the number of reads that get none."""
 

@@ -1,14 +1,19 @@
 """Durable topology, as keys and values that mean nothing to storage."""
 
-from typing import NamedTuple, final
+from typing import final
+
+from mypy_extensions import mypyc_attr
 
 from leveret.storage.journal import Journal
 from leveret.storage.records import definition_size
 
 
-class Definition(NamedTuple):
-    value: bytes
-    location: int
+@final
+@mypyc_attr(acyclic=True)
+class Definition:
+    def __init__(self, value: bytes, location: int) -> None:
+        self.value = value
+        self.location = location
 
 
 @final

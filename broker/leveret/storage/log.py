@@ -1,15 +1,16 @@
 """An endless sequence of bytes, written in batches and dropped from the front in segments."""
 
-import time
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import partial
-from typing import Final, final
+from typing import Final
 
 from librt.strings import BytesWriter
+from librt.time import time
 from mypy_extensions import i64
 
 from leveret.body import parts_of
+from leveret.buckets import Buckets
 from leveret.scheduling import UNTIL_WOKEN, Steps, Task, ignore
 from leveret.storage import batches, records
 from leveret.storage.io import Io
@@ -19,19 +20,7 @@ from leveret.storage.ports import Brief, Chunk, Segments
 _COPY_LIMIT: Final = 64 * 1024  # a larger body is written from where it lies
 _BRIEF_BATCH: Final = 8 * 1024
 _INLINE_READ_LIMIT: Final = 2 * 1024 * 1024
-_SYNC_BOUNDS: Final = [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0]
-
-
-@final
-class Histogram:
-    def __init__(self, bounds: tuple[float, ...]) -> None:
-        self.bounds = bounds
-        self.counts = [0] * (len(bounds) + 1)
-        self.total = 0.0
-
-    def count(self, value: float) -> None:
-        self.counts[bisect_left(self.bounds, value)] += 1
-        self.total += value
+SYNC_BUCKETS: Final = (100, 250, 1000, 2500, 10**4, 25_000, 10**5, 250_000, 10**6, 2_500_000, 10**7)
 
 
 class Log:
@@ -54,7 +43,7 @@ class Log:
         self.shareable_from: i64 = 1  # records before this are on their way out
         self.pins: i64 = 0  # while there are any, no segment is dropped
         self.after_segment: Task | None = None
-        self.sync_seconds = Histogram(tuple(_SYNC_BOUNDS))
+        self.sync_microseconds = Buckets(SYNC_BUCKETS)
         self.out = BytesWriter()
         self._chunks: list[Chunk] = []
         self._chunks_size: i64 = 0
@@ -178,10 +167,10 @@ class Log:
     def _write(self, segment: int, at: int, floor: int, flags: int, chunks: list[Chunk]) -> None:
         header = batches.header_for(self.log_id, at, floor, self.last_crash, flags, chunks)
         last = bool(flags & batches.LAST_IN_SEGMENT)
-        started = time.monotonic()
+        started = time()
         self.segments.append(segment, at - segment, [header, *chunks], last)
         chunks.clear()
-        self.sync_seconds.count(time.monotonic() - started)
+        self.sync_microseconds.count(max(int((time() - started) * 1e6), 0))
 
     def _written(self, _: object) -> None:
         scheduler = self.io.scheduler

@@ -171,7 +171,7 @@ class _Ledger:
         for sequence, (location, sizes) in enumerate(self.homeless.items()):
             slot = location, sizes, now, NEVER, LIVE | STORED | WRITER
             out.write(_PLACE.pack(records.PLACE, lane, sequence, *slot))
-        for key, (value, _) in self._unseen.items():
-            records.write_definition(out, key, value)
-            self.definitions[key] = value
+        for key, definition in self._unseen.items():
+            records.write_definition(out, key, definition.value)
+            self.definitions[key] = definition.value
         return out.getvalue()

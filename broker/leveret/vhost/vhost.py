@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from leveret.buckets import Buckets
 from leveret.queues.arguments import (
     ARGUMENTS,
     CLASSIC,
@@ -10,7 +11,7 @@ from leveret.queues.arguments import (
 )
 from leveret.queues.queue import Queue
 from leveret.queues.settings import QueueSpec
-from leveret.queues.traffic import BodySizes, Traffic
+from leveret.queues.traffic import SIZE_BUCKETS, Traffic
 from leveret.routing.bindings import Binding, binding_id
 from leveret.routing.exchange import Exchange, ExchangeSpec
 from leveret.routing.headers import HeadersMatcher
@@ -46,7 +47,7 @@ class VirtualHost(Namespace):
         super().__init__(name, store, config or VhostConfig())
         self.spelling = checks.Spelling()
         self.traffic = Traffic()
-        self.body_sizes = BodySizes()
+        self.body_sizes = Buckets(SIZE_BUCKETS)
         self.queues_declared = 0
         restore(self)
 
