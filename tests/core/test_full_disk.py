@@ -89,3 +89,28 @@ def test_a_stop_sends_nothing_on_and_loses_nothing(rig, peer):
 
     free_the_disk(rig)
     assert bodies(peer.deliveries()) == ["a"]
+
+
+def test_a_dead_letter_that_arrives_with_a_far_deadline_holds_up_none_that_wait(rig, peer):
+    peer.queue("retry", ONWARD | {"x-dead-letter-routing-key": "jobs"}, holding="r")
+    peer.queue("dead")
+    peer.queue("jobs", ONWARD | {"x-message-ttl": 3_600_000}, holding="a")
+    rig.disk.seems_full = True
+    for queue in "retry", "jobs":
+        peer.reject(peer.get(queue), requeue=False)
+
+    free_the_disk(rig)
+
+    assert (peer.drain("dead"), peer.drain("jobs")) == (["a"], ["r"])
+
+
+def test_a_clock_that_is_set_back_during_the_wait_holds_up_nothing_new(rig, peer):
+    reject_on_a_full_disk(rig, peer)
+    rig.set_clock(-3_600_000)
+    free_the_disk(rig)
+
+    peer.reject(peer.get("jobs"), requeue=False)
+    peer.publish("jobs", "expired", expiration="100")
+    rig.advance(200)
+
+    assert peer.drain("dead")[-2:] == ["b", "expired"]

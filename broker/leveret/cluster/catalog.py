@@ -37,10 +37,10 @@ class SharedCatalog:
         version, count, found = await self._database.run(
             partial(_read, 0 if whole else self.version)
         )
-        known = self._entries.all_keys()
-        if len(known | found.keys()) != count or version < self.version:
+        added = sum(key not in self._entries[kind] for kind, key in found)
+        if self._entries.count() + added != count or version < self.version:
             version, _, found = await self._database.run(partial(_read, 0))
-            found |= dict.fromkeys(known - found.keys())
+            found |= dict.fromkeys(self._entries.all_keys() - found.keys())
         self.version = version
         changes = [Change(kind, key, value) for (kind, key), value in found.items()]
         return [c for c in changes if self._entries[c.kind].get(c.key) != c.value]

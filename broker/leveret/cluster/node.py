@@ -45,6 +45,7 @@ class ClusterNode(Node):
         self.vhosts.on_change = self.membership.announce
         self._catalog = SharedCatalog(database, self.entries)
         self._read_under: Lease | None = None
+        self._is_mirroring = False
         self._routines: list[asyncio.Task[None]] = []
 
     def _absence_of(self, name: str) -> Exception:
@@ -74,7 +75,15 @@ class ClusterNode(Node):
     def _is_current(self) -> bool:
         """Whether it has the catalog that the survey saw, or a later one."""
         lease, survey = self.membership.lease, self.membership.survey
-        return self._read_under is lease and self._catalog.version >= survey.catalog_version
+        has_read = self._read_under is lease and self._catalog.version >= survey.catalog_version
+        return has_read and not self._is_mirroring
+
+    async def _mirrored(self, changes: list[Change]) -> list[Change]:
+        self._is_mirroring = True
+        try:
+            return await super()._mirrored(changes)
+        finally:
+            self._is_mirroring = False
 
     async def _keep_following(self) -> None:
         while True:

@@ -56,9 +56,9 @@ class DelayLine(Queue):
         return _SHORT_LANE if short else due // _STRIDE_MS % _WHEEL_LANES
 
     def _on_due(self, page: Page, slot: i64, waiter: Task) -> bool:
-        if self.host.lacks_disk():
-            self.sweep.pause()
-            return False
+        if self.sweep.put_off_count or self.host.lacks_disk():
+            self.sweep.put_off()
+            return True
         if not self.host.keeps_up(waiter):
             return False
         message = self.backlog.fetch(page, slot, waiter)

@@ -15,17 +15,18 @@ from leveret.storage.page import Page
 from leveret.storage.pager import PAGE_WORK
 
 _PAUSE_MS: Final = 2  # between sweeps, so that messages due close together share one
-_PAUSE_FOR_DISK_MS: Final = 250
 _PAGES_PER_MS: Final = 4096  # a longer backlog takes longer to look over, and so pauses longer
 # Deadlines in no order put something due in every page, all the time. Past this many pages, a
 # queue rests for a millisecond for each, which is many times what reading it took.
 _FREE_REREADS: Final = 64
+_PUT_OFF_MS: Final = 250
+_PUT_OFF_PER_MS: Final = 200  # many messages take long to look over, and so wait longer
 
 
 @final
 class Sweep:
-    """`on_due` must move the slot's deadline or remove it, or return False and wake the task.
-    Or else it calls `pause`.
+    """`on_due` must move the slot's deadline or remove it, or call `put_off`, or else return False
+    and wake the task.
 
     Messages that are due together are taken in order of position. With a `stride`, time is cut
     into steps of that length, and all that was due in one step goes before anything in the next.
@@ -43,25 +44,23 @@ class Sweep:
         self._horizon: i64 = NEVER  # the last moment of the current sweep's step
         self._rereads: i64 = 0  # pages of this sweep that a later one must read again
         self._rest_until: i64 = 0
-        self.is_paused = False
+        self.put_off_count: i64 = 0
         self._waiting: list[Task] | None = None
         self.stopped = False
 
     def by(self, deadline: i64) -> None:
-        if deadline > self._scheduler.now or self.is_paused:
+        if deadline > self._scheduler.now:
             self._scheduler.by(max(deadline, self._rest_until), self.task)
         elif not self._due:
             self._scheduler.soon(self.task)
 
-    def pause(self) -> None:
-        """What is due cannot be dealt with now, and is tried again in a while."""
-        self.is_paused = True
-        self._rest_until = self._scheduler.now + _PAUSE_FOR_DISK_MS
-        self._scheduler.by(self._rest_until, self.task)
+    def put_off(self) -> None:
+        """Leaves a message that is due. Once this sweep ends, there is no other for a while."""
+        self.put_off_count += 1
 
     def is_behind(self) -> bool:
         is_due = self.task.queued or self.task.due <= self._scheduler.now
-        return is_due or len(self._due) > 0 or self.is_paused
+        return is_due or len(self._due) > 0 or self.put_off_count > 0
 
     def is_past(self, moment: i64, waiter: Task) -> bool:
         """Whether all that was due by then has been dealt with. If not, the waiter runs later."""
@@ -90,7 +89,7 @@ class Sweep:
 
     def run(self) -> None:
         scheduler = self._scheduler
-        if self.stopped or (self.is_paused and not self._due and self.task.due != NEVER):
+        if self.stopped or (self.put_off_count and not self._due):
             return
         if not self._due:
             self._begin()
@@ -104,8 +103,11 @@ class Sweep:
         scheduler.cancel_timer(self.task)
         rest = 0 if scheduler.is_skipping else self._rereads - _FREE_REREADS
         self._rereads = 0
-        if self.is_paused or (rest > 0 and self._stride == NEVER):
-            self._rest_until = scheduler.now + max(rest, _PAUSE_FOR_DISK_MS * int(self.is_paused))
+        if self.put_off_count:
+            wait = _PUT_OFF_MS + self.put_off_count // _PUT_OFF_PER_MS
+            scheduler.by_real_time(scheduler.real_now + wait, Task(self._try_again))
+        elif rest > 0 and self._stride == NEVER:
+            self._rest_until = scheduler.now + rest
             scheduler.by(max(earliest, self._rest_until), self.task)
         elif earliest <= scheduler.now:
             scheduler.later(self.task)
@@ -113,13 +115,17 @@ class Sweep:
             pause = 0 if scheduler.is_skipping else _PAUSE_MS + len(pages) // _PAGES_PER_MS
             scheduler.by(max(earliest, scheduler.now + pause), self.task)
 
+    def _try_again(self) -> None:
+        self.put_off_count = 0
+        self.run()
+
     def _begin(self) -> None:
         pages, now = self._backlog.pages(), self._scheduler.now
         step = min(_earliest_deadline(pages), now) // self._stride
         self._horizon = (step + 1) * self._stride - 1
         self._due = [page for page in pages if page.deadline <= min(now, self._horizon)]
         self._due.reverse()
-        self.is_paused = False
+        self._rest_until = 0
 
     def _sweep(self, page: Page) -> bool:
         scheduler, on_due = self._scheduler, self._on_due
