@@ -4,6 +4,7 @@ import pytest
 
 from leveret.scheduling import Task
 from leveret.storage.compaction import Space
+from leveret.storage.ports import Brief
 from tests.storage.machine import Machine, Worker, properties
 from tests.support.disk import SimulatedDisk
 
@@ -162,3 +163,26 @@ def test_a_delivery_that_repeats_because_a_crash_undid_a_move_is_marked(
 
     assert marks_when_due(machine) == [False]
     assert marks_when_due(Machine(before_the_move.layout, then).settle()) == [True]
+
+
+def test_only_a_write_within_its_file_may_be_done_on_the_loop(monkeypatch):
+    disk = SimulatedDisk()
+    machine = Machine(disk.layout).settle()
+    machine.declare_queue("jobs")
+    submit, kinds = machine.workers.submit, set()
+
+    def note(job, done, failed):
+        def run():
+            before, result = disk.used(), job()
+            kinds.add((isinstance(job, Brief), disk.used() > before))
+            return result
+
+        submit(run, done, failed)
+
+    monkeypatch.setattr(machine.workers, "submit", note)
+    for _ in range(150):
+        machine.publish("", "jobs", bytes(2000))
+        machine.settle()
+
+    assert {(True, False), (False, True)} <= kinds
+    assert (True, True) not in kinds

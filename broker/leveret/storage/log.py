@@ -157,8 +157,9 @@ class Log:
         chunks = self._chunks
         self._chunks, self._chunks_size, self._flags, self._wanted = [], 0, 0, False
         self._waiting_for_sealed, self._waiting_for_open = self._waiting_for_open, []
-        # A segment's first batch opens a file, which may have to wait for a descriptor.
-        brief = self.batch_start - position <= _BRIEF_BATCH and not flags and position != segment
+        # Opening a file may wait for a descriptor, and lengthening one for the whole file system.
+        is_small = self.batch_start - position <= _BRIEF_BATCH and not flags
+        brief = is_small and self.segments.is_quick_to(segment, self.batch_start - segment)
         job = (Brief if brief else partial)(
             self._write, segment, position, self.floor, flags, chunks
         )

@@ -30,6 +30,9 @@ class Segments(Protocol):
     def append(self, segment: int, offset: int, chunks: list[Chunk], last: bool) -> None:
         """Stores a batch for good. If it is its segment's `last`, the next one exists too."""
 
+    def is_quick_to(self, segment: int, end: int) -> bool:
+        """Whether an append up to that offset need neither open nor lengthen a synced file."""
+
     def read(self, segment: int, offset: int, size: int) -> bytes:
         """Returns less than was asked for if the segment is shorter, or gone."""
 

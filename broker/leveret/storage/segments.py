@@ -56,6 +56,9 @@ class SegmentFiles:
         file.write(offset, chunks)
         self._file_size = max(self._file_size, end)
 
+    def is_quick_to(self, segment: int, end: int) -> bool:
+        return segment == self._file_segment and (end <= self._file_size or not self._synced)
+
     def _open(self, segment: int) -> File:
         if self._file is None or segment != self._file_segment:
             first = self._file is None
