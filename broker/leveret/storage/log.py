@@ -168,7 +168,7 @@ class Log:
     def _write(self, segment: int, at: int, floor: int, flags: int, chunks: list[Chunk]) -> None:
         header = batches.header_for(self.log_id, at, floor, self.last_crash, flags, chunks)
         last = bool(flags & batches.LAST_IN_SEGMENT)
-        started = time()
+        started = time()  # a native call, unlike the steady clock
         self.segments.append(segment, at - segment, [header, *chunks], last)
         chunks.clear()
         self.sync_microseconds.count(max(int((time() - started) * 1e6), 0))
