@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import shutil
 import threading
-from collections import defaultdict
 from functools import partial
 
 import pytest
@@ -13,7 +12,9 @@ from leveret.cluster.catalog import SharedCatalog
 from leveret.cluster.database import UPKEEP, Database, set_up
 from leveret.cluster.errors import DatabaseAway, NotOwner
 from leveret.cluster.journal import extents, shared_layout
+from leveret.management.entries import Entries
 from leveret.storage.catalog import VHOST, Change
+from leveret.storage.disk import DiskFolder
 from leveret.storage.errors import StorageError
 from tests.storage.machine import Machine
 from tests.support.process import wait_until
@@ -41,15 +42,16 @@ class Journal:
     BODIES = tuple(bytes([number]) * 1000 for number in range(20))
 
     def __init__(self, database, cache):
-        catalog = SharedCatalog(database, defaultdict(dict))
+        catalog = SharedCatalog(database, Entries())
         journal_id = asyncio.run(catalog.create_journal())
         asyncio.run(catalog.apply([Change(VHOST, ("/",), {"journal": journal_id})]))
         database.value_blocking("SELECT leveret.take_lease('only', '', 0, false, '1 hour')")
         database.value_blocking("SELECT leveret.survey()")
         self.cache, self.given_up = cache, threading.Event()
         self.extents = lambda: database.submit(partial(extents, journal_id)).result()
+        folder = DiskFolder(cache, synced=False)
         self.layout = partial(
-            shared_layout, database, EndlessLease(), journal_id, cache, 4096, self.given_up
+            shared_layout, database, EndlessLease(), journal_id, folder, 4096, self.given_up
         )
         machine = Machine(self.layout).settle()
         machine.declare_queue("jobs")
