@@ -10,20 +10,19 @@ from functools import partial
 from pamqp.commands import Queue
 
 from benchmarks.link import Link, crowd, disperse, method, numbered
-from benchmarks.target import Target
+from benchmarks.target import EVERYTHING, Target
 
 SIZES = (1000, 10_000)
 _ROUNDS = 15
 _SECONDS_TO_NOTICE = 6  # RabbitMQ lists a connection after up to five
 _USER = {"password_hash": "", "tags": []}
-_EVERYTHING = dict.fromkeys(("configure", "write", "read"), ".*")
 
 
 def _grow(target: Target, numbers: range, stack: ExitStack) -> None:
     names = [f"{target.vhost}-{number}" for number in numbers]
     stack.callback(target.api().post, "users", "bulk-delete", body={"users": names})
     users = [_USER | {"name": name} for name in names]
-    permissions = [_EVERYTHING | {"user": name, "vhost": target.vhost} for name in names]
+    permissions = [EVERYTHING | {"user": name, "vhost": target.vhost} for name in names]
     target.api().post("definitions", body={"users": users, "permissions": permissions})
     with Link(target) as link:
         link.declare("q")
@@ -40,7 +39,7 @@ def requests_about_one(target: Target, link: Link) -> dict[str, Callable[[], obj
     return {
         "Add a user": partial(api.put, "users", user, body=_USER),
         "Show the user": partial(api.get, "users", user),
-        "Grant a permission": partial(api.put, "permissions", vhost, user, body=_EVERYTHING),
+        "Grant a permission": partial(api.put, "permissions", vhost, user, body=EVERYTHING),
         "List the user's permissions": partial(api.get, "users", user, "permissions"),
         "List the user's connections": partial(api.get, "connections", "username", user),
         "Delete the user": partial(api.delete, "users", user),

@@ -17,6 +17,7 @@ from leveret.client.endpoints import find_endpoint
 from leveret.client.url import parse_url
 
 PATIENCE_SECONDS = 120
+EVERYTHING = dict.fromkeys(("configure", "write", "read"), ".*")
 
 
 def bench(url: str, scenario: str, *options: str) -> dict:
@@ -75,8 +76,7 @@ class Target:
         name = f"benchmarks-{secrets.token_hex(4)}"
         self.api().put("vhosts", name, body={})
         try:
-            everything = dict.fromkeys(("configure", "write", "read"), ".*")
-            self.api().put("permissions", name, parse_url(self.amqp).user, body=everything)
+            self.api().put("permissions", name, parse_url(self.amqp).user, body=EVERYTHING)
             yield replace(self, vhost=name)
         finally:
             self.api().delete("vhosts", name)

@@ -78,12 +78,13 @@ class ClusterNode(Node):
         has_read = self._read_under is lease and self._catalog.version >= survey.catalog_version
         return has_read and not self._is_mirroring
 
-    async def _mirrored(self, changes: list[Change]) -> list[Change]:
+    async def _take_in(self, changes: list[Change]) -> None:
         self._is_mirroring = True
         try:
-            return await super()._mirrored(changes)
+            await self.entries.apply(changes)
         finally:
             self._is_mirroring = False
+        await self._follow(changes)
 
     async def _keep_following(self) -> None:
         while True:
@@ -113,11 +114,11 @@ class ClusterNode(Node):
                 lease = self.membership.lease
                 news = await self._catalog.news(whole=self._read_under is not lease)
                 self._read_under = lease
-                await self._follow(await self._mirrored(news))
+                await self._take_in(news)
                 changes = await self._completed(plan())
                 if not changes or await self._catalog.apply(changes):
                     break
-            await self._follow(await self._mirrored(changes))
+            await self._take_in(changes)
         if changes and self.peers is not None:
             await self.peers.spread_news()
         if any(change.kind == VHOST and change.value is None for change in changes):

@@ -84,7 +84,7 @@ def user_entry(form: UserForm, password: PasswordHash | None, current: Entry | N
 async def delete_users(operator: Operator, names: Iterable[str]) -> None:
     """Skips any that do not exist."""
     node, doomed = _node_of(operator), set(names)
-    await node.change(lambda: (c for name in doomed for c in catalog.removals(node, KINDS, name)))
+    await node.change(lambda: (c for name in doomed for c in node.entries.removals(KINDS, name)))
 
 
 async def delete_user(operator: Operator, name: str) -> None:
@@ -133,7 +133,7 @@ async def delete_topic_permissions(
     node = _node_of(operator)
 
     def plan() -> list[Change]:
-        found = catalog.removals(node, [TOPIC_PERMISSION], user, vhost, exchange)
+        found = node.entries.removals([TOPIC_PERMISSION], user, vhost, exchange)
         if not (changes := list(found)):
             raise NotFound(f"user '{user}' has no such topic permission in vhost '{vhost}'")
         return changes

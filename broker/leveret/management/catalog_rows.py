@@ -40,13 +40,6 @@ async def remove(node: Node, kind: str, *key: str) -> None:
     await node.change(plan)
 
 
-def removals(node: Node, kinds: Iterable[str], *parts: str | None) -> Iterator[Change]:
-    """Of the entries whose keys begin with these parts."""
-    for kind in kinds:
-        for key in node.entries.matching(kind, *parts):
-            yield Change(kind, key, None)
-
-
 def checked_limits(limits: object, known: tuple[str, ...]) -> Entry:
     """A negative limit stands for none."""
     if not isinstance(limits, dict):

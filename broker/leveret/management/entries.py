@@ -1,7 +1,7 @@
 """A node's copy of the catalog."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from leveret.groups import Groups
@@ -60,3 +60,9 @@ class Entries:
         fewest, *others = sorted(map(self._by_part.of, given), key=len)
         others.append(entries)
         return {key: entries[key] for key in fewest if all(key in group for group in others)}
+
+    def removals(self, kinds: Iterable[str], *parts: str | None) -> Iterator[Change]:
+        """Of the entries whose keys begin with these parts."""
+        for kind in kinds:
+            for key in self.matching(kind, *parts):
+                yield Change(kind, key, None)

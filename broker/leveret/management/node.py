@@ -75,7 +75,9 @@ class Node:
     async def start(self) -> None:
         """Opens what the catalog lists."""
         async with self._changing:
-            await self._follow(await self._mirrored(self.folder.catalog.everything()))
+            stored = self.folder.catalog.everything()
+            await self.entries.apply(stored)
+            await self._follow(stored)
         if self.vhosts.runners and not self.vhosts.all_running():
             raise StorageError("no vhost could be started")
 
@@ -109,11 +111,7 @@ class Node:
         if change.value is not None:
             owner = current or {"journal": await self._create_journal()}
             return [change._replace(value={**change.value, "journal": owner["journal"]})]
-        removals = [
-            Change(kind, key, None)
-            for kind in VHOST_KINDS
-            for key in self.entries.matching(kind, *change.key)
-        ]
+        removals = self.entries.removals(VHOST_KINDS, *change.key)
         return [*removals, *self._retirement_of(current["journal"])] if current else []
 
     async def _create_journal(self) -> str:
@@ -125,10 +123,6 @@ class Node:
     async def _store(self, changes: list[Change]) -> None:
         await self.off_loop(partial(self.folder.change_catalog, changes))
         await self.entries.apply(changes)
-
-    async def _mirrored(self, changes: list[Change]) -> list[Change]:
-        await self.entries.apply(changes)
-        return changes
 
     async def _follow(self, changes: list[Change]) -> None:
         access_changes = [change for change in changes if change.kind in ACCESS_KINDS]

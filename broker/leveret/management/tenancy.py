@@ -41,7 +41,7 @@ async def delete_vhost(operator: Operator, name: str) -> None:
 
     def plan() -> list[Change]:
         catalog.find(node, VHOST, name)
-        granted = catalog.removals(node, [PERMISSION, TOPIC_PERMISSION], None, name)
+        granted = node.entries.removals([PERMISSION, TOPIC_PERMISSION], None, name)
         return [*granted, Change(VHOST, (name,), None)]
 
     await node.change(plan)

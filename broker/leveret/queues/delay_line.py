@@ -56,8 +56,7 @@ class DelayLine(Queue):
         return _SHORT_LANE if short else due // _STRIDE_MS % _WHEEL_LANES
 
     def _on_due(self, page: Page, slot: i64, waiter: Task) -> bool:
-        if self.sweep.put_off_count or self.host.lacks_disk():
-            self.sweep.put_off()
+        if self.sweep.puts_off(self.host.lacks_disk()):
             return True
         if not self.host.keeps_up(waiter):
             return False

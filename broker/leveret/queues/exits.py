@@ -146,8 +146,7 @@ class Exits:
             on_ready = self._on_ready
             on_ready()
         elif settings.dead_letter_exchange is not None:
-            if self.sweep.put_off_count or self._queue.host.lacks_disk():  # none may overtake
-                self.sweep.put_off()
+            if self.sweep.puts_off(self._queue.host.lacks_disk()):
                 return True  # the retries behind it need no room
             if not self._queue.host.keeps_up(waiter):
                 return False

@@ -25,8 +25,8 @@ _PUT_OFF_PER_MS: Final = 200  # many messages take long to look over, and so wai
 
 @final
 class Sweep:
-    """`on_due` must move the slot's deadline or remove it, or call `put_off`, or else return False
-    and wake the task.
+    """`on_due` must move the slot's deadline or remove it, or return False and wake the task.
+    It may leave a slot that `puts_off` says yes to.
 
     Messages that are due together are taken in order of position. With a `stride`, time is cut
     into steps of that length, and all that was due in one step goes before anything in the next.
@@ -44,7 +44,7 @@ class Sweep:
         self._horizon: i64 = NEVER  # the last moment of the current sweep's step
         self._rereads: i64 = 0  # pages of this sweep that a later one must read again
         self._rest_until: i64 = 0
-        self.put_off_count: i64 = 0
+        self._put_off: i64 = 0
         self._waiting: list[Task] | None = None
         self.stopped = False
 
@@ -54,13 +54,18 @@ class Sweep:
         elif not self._due:
             self._scheduler.soon(self.task)
 
-    def put_off(self) -> None:
-        """Leaves a message that is due. Once this sweep ends, there is no other for a while."""
-        self.put_off_count += 1
+    def puts_off(self, must_wait: bool) -> bool:
+        """Whether a message that is due stays. So do those after it, since none may overtake it.
+
+        Once such a sweep ends, there is no other for a while.
+        """
+        if must_wait or self._put_off:
+            self._put_off += 1
+        return self._put_off > 0
 
     def is_behind(self) -> bool:
         is_due = self.task.queued or self.task.due <= self._scheduler.now
-        return is_due or len(self._due) > 0 or self.put_off_count > 0
+        return is_due or len(self._due) > 0 or self._put_off > 0
 
     def is_past(self, moment: i64, waiter: Task) -> bool:
         """Whether all that was due by then has been dealt with. If not, the waiter runs later."""
@@ -89,7 +94,7 @@ class Sweep:
 
     def run(self) -> None:
         scheduler = self._scheduler
-        if self.stopped or (self.put_off_count and not self._due):
+        if self.stopped or (self._put_off and not self._due):
             return
         if not self._due:
             self._begin()
@@ -103,8 +108,8 @@ class Sweep:
         scheduler.cancel_timer(self.task)
         rest = 0 if scheduler.is_skipping else self._rereads - _FREE_REREADS
         self._rereads = 0
-        if self.put_off_count:
-            wait = _PUT_OFF_MS + self.put_off_count // _PUT_OFF_PER_MS
+        if self._put_off:
+            wait = _PUT_OFF_MS + self._put_off // _PUT_OFF_PER_MS
             scheduler.by_real_time(scheduler.real_now + wait, Task(self._try_again))
         elif rest > 0 and self._stride == NEVER:
             self._rest_until = scheduler.now + rest
@@ -116,7 +121,7 @@ class Sweep:
             scheduler.by(max(earliest, scheduler.now + pause), self.task)
 
     def _try_again(self) -> None:
-        self.put_off_count = 0
+        self._put_off = 0
         self.run()
 
     def _begin(self) -> None:

@@ -14,7 +14,6 @@ from itertools import chain
 
 import msgspec
 
-from leveret.management import catalog_rows as catalog
 from leveret.management.definitions import document
 from leveret.management.definitions.document import Document
 from leveret.management.definitions.planning import Declaration, Plan
@@ -124,7 +123,7 @@ async def finish_import(node: Node, key: Key) -> list[str]:
         vhost = node.vhosts.running(key[0])
         lines = (line for part in parts for line in part.split("\n"))
         await node.vhosts.run(vhost, partial(_declare_all, vhost, lines, problems))
-    await node.change(lambda: catalog.removals(node, [PENDING_IMPORT], *key[:2]))
+    await node.change(lambda: node.entries.removals([PENDING_IMPORT], *key[:2]))
     return problems
 
 
