@@ -134,6 +134,16 @@ def test_hashing_does_not_depend_on_the_order_of_binding():
     assert hashed({"a": 1, "b": 2, "c": 3}) == hashed({"c": 3, "a": 1, "b": 2})
 
 
+@given(histories(st.sampled_from(["1", "01", "2", "7"])))
+def test_hashing_forgets_the_bindings_that_have_gone(history):
+    lasting = [each for each in history if not each[2]]
+    worn, new = (matcher_after("x-consistent-hash", each, binding) for each in (history, lasting))
+
+    for key in (b"key%d" % number for number in range(30)):
+        assert worn.match(key, NO_PROPERTIES) == new.match(key, NO_PROPERTIES)
+        assert len(new.match(key, NO_PROPERTIES)) == bool(lasting)
+
+
 def test_a_key_keeps_its_queue_from_one_version_or_build_to_the_next():
     assert "".join(hashed({"a": 1, "b": 1, "c": 1}, 16)) == "baacaccabbbaccaa"
 

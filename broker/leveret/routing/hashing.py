@@ -8,6 +8,7 @@ import math
 import zlib
 from typing import Final, final
 
+from librt.vecs import append, pop, vec
 from mypy_extensions import i64
 
 from leveret.routing.bindings import NOWHERE, Binding, Destinations, Matcher
@@ -25,14 +26,37 @@ _MASK: Final = 0xFFFFFFFF
 
 
 @final
-class Contender:
-    def __init__(self, binding: Binding) -> None:
-        self.alone: Destinations = [binding.destination]
-        self.weight = float(binding.key)
-        self.seed = _mix(zlib.crc32(binding.destination_name.encode(), binding.to_exchange))
+class Heat:
+    """The bindings of one weight. Among them, the highest draw has the best score."""
 
-    def score(self, hashed: i64) -> float:
-        return math.log((float(_mix(hashed ^ self.seed)) + 0.5) / (_MASK + 1)) / self.weight
+    def __init__(self, weight: float) -> None:
+        self.weight = weight
+        self.bindings: list[Binding] = []
+        self.leader: i64 = 0  # the place of the one that won the last `run`
+        self._places: dict[Binding, int] = {}
+        self._seeds = vec[i64]()
+
+    def add(self, binding: Binding) -> None:
+        self._places[binding] = len(self.bindings)
+        self.bindings.append(binding)
+        name_hash = zlib.crc32(binding.destination_name.encode(), binding.to_exchange)
+        self._seeds = append(self._seeds, _mix(name_hash))
+
+    def remove(self, binding: Binding) -> None:
+        place, last = self._places.pop(binding), self.bindings.pop()
+        self._seeds, last_seed = pop(self._seeds)
+        if last is not binding:
+            self._places[last], self.bindings[place], self._seeds[place] = place, last, last_seed
+
+    def run(self, hashed: i64) -> float:
+        """Returns the winner's score."""
+        seeds = self._seeds
+        highest: i64 = -1
+        for place in range(len(seeds)):
+            draw = _mix(hashed ^ seeds[place])
+            if draw > highest:
+                highest, self.leader = draw, place
+        return math.log((float(highest) + 0.5) / (_MASK + 1)) / self.weight
 
 
 def _mix(number: i64) -> i64:
@@ -45,7 +69,8 @@ def _mix(number: i64) -> i64:
 @final
 class HashMatcher(Matcher):
     def __init__(self, arguments: Table) -> None:
-        self._contenders: dict[Binding, Contender] = {}
+        self._heats: dict[float, Heat] = {}
+        self._count: i64 = 0
         self._header: bytes | None = None
         self._property = 0
         if "hash-header" in arguments and "hash-property" in arguments:
@@ -73,10 +98,18 @@ class HashMatcher(Matcher):
             raise PreconditionFailed("The binding key must be greater than 0")
 
     def add(self, binding: Binding) -> None:
-        self._contenders[binding] = Contender(binding)
+        weight = float(binding.key)
+        if weight not in self._heats:
+            self._heats[weight] = Heat(weight)
+        self._heats[weight].add(binding)
+        self._count += 1
 
     def remove(self, binding: Binding) -> None:
-        del self._contenders[binding]
+        heat = self._heats[float(binding.key)]
+        heat.remove(binding)
+        self._count -= 1
+        if not heat.bindings:
+            del self._heats[heat.weight]
 
     def match(self, key: bytes, properties: Properties) -> Destinations:
         if self._header is not None:
@@ -85,10 +118,11 @@ class HashMatcher(Matcher):
         elif self._property:
             key = properties.encoded(self._property)
         hashed = _mix(zlib.crc32(key))
-        winner, best = NOWHERE, -math.inf
-        self.effort = len(self._contenders) >> 3
-        for contender in self._contenders.values():
-            score = contender.score(hashed)
+        winner: Heat | None = None
+        best = -math.inf
+        for heat in self._heats.values():
+            score = heat.run(hashed)
             if score > best:
-                winner, best = contender.alone, score
-        return winner
+                winner, best = heat, score
+        self.effort = (len(self._heats) >> 3) + (self._count >> 7)
+        return NOWHERE if winner is None else [winner.bindings[winner.leader].destination]
