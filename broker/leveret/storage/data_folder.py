@@ -16,7 +16,7 @@ CATALOG_FILE = "catalog.sqlite"
 UNFINISHED_RESTORE = "restoring"
 _MIB = 1 << 20
 _SEGMENT_SIZE = 16 * _MIB
-_ROOM_FOR_CATALOG = 64 * 1024  # a small change, and its rollback journal
+_ROOM_FOR_CATALOG = 64 * 1024  # a small change, in its log
 
 
 class DataFolder:

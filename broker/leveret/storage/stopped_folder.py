@@ -1,12 +1,12 @@
 """Checks, repairs and copies a data folder that no broker is using."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from leveret.storage.backup import Backup, JournalCopy
-from leveret.storage.catalog import VHOST, Change, SqliteCatalog, intact_entries
+from leveret.storage.catalog import SIDE_FILES, VHOST, Change, SqliteCatalog, intact_entries
 from leveret.storage.checking import Findings, Progress, check_journal
 from leveret.storage.data_folder import CATALOG_FILE, DataFolder
 from leveret.storage.disk import make_folder, sync_folder
@@ -78,19 +78,19 @@ def rebuild_catalog(
     catalog = SqliteCatalog(draft)
     catalog.apply(saved + adopted)
     catalog.close()
-    _set_aside(path, path / f"{CATALOG_FILE}-journal")  # or SQLite would apply it to the new file
-    original = _set_aside(path, path / CATALOG_FILE)
+    original = _set_aside(path, path / CATALOG_FILE, SIDE_FILES)
     draft.rename(path / CATALOG_FILE)
     sync_folder(path)
     return saved, [change.key[0] for change in adopted], original
 
 
-def _set_aside(data_dir: Path, original: Path) -> Path | None:
-    if not original.exists():
-        return None
+def _set_aside(data_dir: Path, original: Path, endings: Iterable[str] = ()) -> Path | None:
+    """Files that add one of `endings` to its name go with it, even if it is missing itself."""
     kept = data_dir / "damaged" / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{original.name}"
-    make_folder(kept.parent)
-    original.rename(kept)
-    sync_folder(kept.parent)
-    sync_folder(original.parent)
-    return kept
+    for ending in ("", *endings):
+        if (file := Path(f"{original}{ending}")).exists():
+            make_folder(kept.parent)
+            file.rename(f"{kept}{ending}")
+            sync_folder(kept.parent)
+            sync_folder(original.parent)
+    return kept if kept.exists() else None

@@ -1,0 +1,101 @@
+"""What a crash leaves of the catalog: all that was committed, or else a report of damage."""
+
+import contextlib
+import shutil
+
+import pytest
+
+from leveret.storage.catalog import Change, SqliteCatalog
+from leveret.storage.errors import CatalogDamage
+from leveret.storage.stopped_folder import rebuild_catalog
+
+CATALOG, LOG, WITNESS = (f"catalog.sqlite{ending}" for ending in ("", "-wal", "-witness"))
+
+
+def users(count):
+    return [Change("user", (f"user {number:03}",), {"tags": []}) for number in range(count)]
+
+
+def stored_in(folder):
+    with contextlib.closing(SqliteCatalog(folder / CATALOG)) as catalog:
+        return sorted(catalog.everything())
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def crashed_after(tmp_path):
+    """Gives a copy of a folder whose catalog is open, and has had so many changes."""
+
+    def copy(count):
+        running = tmp_path / f"running {count}"
+        running.mkdir()
+        with contextlib.closing(SqliteCatalog(running / CATALOG)) as catalog:
+            for change in users(count):
+                catalog.apply([change])
+            return shutil.copytree(running, tmp_path / f"crashed {count}")
+
+    return copy
+
+
+@pytest.mark.parametrize("count", [0, 1, 50])
+def test_a_crash_loses_nothing_and_a_stop_leaves_one_file(crashed_after, count):
+    folder = crashed_after(count)
+
+    assert stored_in(folder) == users(count)
+    assert list(files_in(folder)) == [CATALOG]
+
+
+@pytest.mark.parametrize("count", [3, 22, 30])
+def test_no_flipped_byte_in_its_log_loses_a_change_in_silence(crashed_after, tmp_path, count):
+    crashed, refusals = crashed_after(count), 0
+    log = (crashed / LOG).read_bytes()
+
+    for at in [0, 20, *range(40, len(log), 4099)]:
+        folder = shutil.copytree(crashed, tmp_path / str(at))
+        (folder / LOG).write_bytes(log[:at] + bytes([log[at] ^ 1]) + log[at + 1 :])
+        before = files_in(folder)
+        try:
+            assert stored_in(folder) == users(count)
+        except CatalogDamage:
+            refusals += 1
+            assert files_in(folder) == before
+
+    assert refusals
+
+
+def test_a_lost_log_is_damage(crashed_after):
+    folder = crashed_after(3)
+    (folder / LOG).unlink()
+
+    with pytest.raises(CatalogDamage, match="its latest changes are missing"):
+        stored_in(folder)
+
+
+@pytest.mark.parametrize("unsynced", [b"", bytes(8), (2).to_bytes(8, "little")])
+def test_a_change_that_a_power_cut_tore_is_not(crashed_after, unsynced):
+    folder = crashed_after(3)
+    (folder / LOG).write_bytes((folder / LOG).read_bytes()[:-100])
+    (folder / WITNESS).write_bytes(unsynced)
+
+    assert stored_in(folder) == users(2)
+
+
+def test_repair_saves_what_precedes_the_damage_and_keeps_the_log(crashed_after):
+    folder = crashed_after(3)
+    shortened = (folder / LOG).read_bytes()[:-100]
+    (folder / LOG).write_bytes(shortened)
+
+    saved, _, original = rebuild_catalog(folder, {})
+
+    assert sorted(saved) == stored_in(folder) == users(2)
+    assert original.with_name(f"{original.name}-wal").read_bytes() == shortened
+
+
+def test_a_new_catalog_owes_nothing_to_the_files_of_a_deleted_one(crashed_after):
+    folder = crashed_after(3)
+    (folder / CATALOG).unlink()
+
+    assert stored_in(folder) == []
