@@ -15,6 +15,7 @@ COMPILED_MODULES = (
     "scheduling",
     "body",
     "buckets",
+    "server/bystanders",
     "server/protocol",
     "server/vigil",
     "server/workers",
@@ -22,8 +23,8 @@ COMPILED_MODULES = (
 # No message passes through these, and compiling takes time.
 INTERPRETED = {
     "wire": {"errors", "special_methods"},
-    "storage": {"catalog", "data_folder", "errors", "page_cache", "ports"}
-    | {"backup", "checking", "repair", "salvage", "scan", "stopped_folder"},
+    "storage": {"catalog", "data_folder", "errors", "long_reads", "page_cache", "ports"}
+    | {"backup", "checking", "repair", "salvage", "scan", "stopped_folder", "witness"},
     "queues": {"stream_offset"},
     "vhost": {"explaining", "lifecycle", "moving", "restore"},
     "connections": {"endpoints", "handshake", "shedding"},

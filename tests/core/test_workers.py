@@ -20,7 +20,7 @@ QUICK = 0.0002
 async def syncs_on_loop():
     """Does syncs that seem to take so many seconds each, and counts those done on the loop."""
     clock = SimpleNamespace(now=0.0)
-    scheduler = Scheduler(lambda: 0, ignore, ignore)
+    scheduler = Scheduler(lambda: 0, ignore, ignore, lambda: clock.now)
     pool = workers.ThreadWorkers(scheduler, 1, lambda: clock.now)
 
     def sync(seconds):
@@ -39,6 +39,7 @@ async def syncs_on_loop():
             await asyncio.sleep(0)
         return total
 
+    count.bystanders = pool.bystanders
     yield count
     pool.close()
 
@@ -59,6 +60,29 @@ async def test_a_busy_loop_leaves_syncs_to_a_thread_but_one_busy_moment_is_soon_
     assert await syncs_on_loop([QUICK] * 100) == 97
     assert await syncs_on_loop([QUICK] * 100, other_turns=10) == 0
     assert await syncs_on_loop([QUICK] * 100) == 69
+
+
+async def test_syncs_go_to_a_thread_for_a_second_after_a_bystander_speaks(syncs_on_loop):
+    await syncs_on_loop([QUICK] * 100)
+
+    syncs_on_loop.bystanders.hear("reader", has_written=False)
+
+    assert await syncs_on_loop([0.0009] * 1100) == 0
+    assert await syncs_on_loop([0.0009] * 100) > 80
+
+
+async def test_a_client_that_writes_or_leaves_is_no_bystander(syncs_on_loop):
+    await syncs_on_loop([QUICK] * 100)
+    bystanders = syncs_on_loop.bystanders
+    for client in ("leaver", "writer"):
+        bystanders.hear(client, has_written=False)
+
+    for has_written in (True, False):  # a publish may come in several reads
+        bystanders.hear("writer", has_written)
+    assert await syncs_on_loop([QUICK] * 10) == 0
+
+    bystanders.forget("leaver")
+    assert await syncs_on_loop([QUICK] * 10) == 10
 
 
 async def test_a_slow_disk_never_holds_up_the_loop(syncs_on_loop):

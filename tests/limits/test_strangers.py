@@ -2,9 +2,12 @@
 
 import base64
 import contextlib
+import functools
 import http.client
+import select
 import ssl
 
+import pika
 import pytest
 import trustme
 
@@ -14,26 +17,35 @@ from tests.support.process import BrokerProcess, wait_until
 
 CROWD = 100
 WRONG = b"Authorization: Basic " + base64.b64encode(b"guest:wrong") + b"\r\n"
-GUEST = {"Authorization": "Basic " + base64.b64encode(b"guest:guest").decode()}
+BASIC = b"Basic " + base64.b64encode(b"guest:guest")
+GUEST = {"Authorization": BASIC}
 HEADERS = b"".join(b"X-%d: %s\r\n" % (number, b"." * 8000) for number in range(100))
 GET = b"GET /api/overview HTTP/1.1\r\nHost: localhost\r\n"
 PUT = b"PUT /api/vhosts/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 900000\r\n"
 
 
+def tls_options(folder):
+    pem = trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem
+    pem.write_to_path(folder / "server.pem")
+    return ["--tls-certificate", folder / "server.pem", "--tls-port", 0, "--https-port", 0]
+
+
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
     folder = tmp_path_factory.mktemp("strangers")
-    pem = trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem
-    pem.write_to_path(folder / "server.pem")
-    tls = ["--tls-certificate", folder / "server.pem", "--tls-port", 0, "--https-port", 0]
-    with BrokerProcess(folder, [*tls, "--handshake-timeout", "2s"]) as broker:
+    with BrokerProcess(folder, [*tls_options(folder), "--handshake-timeout", "2s"]) as broker:
         yield broker
 
 
-def encrypted(client):
-    context = ssl.create_default_context()
+@functools.cache
+def trusting():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context.wrap_socket(client)
+    return context
+
+
+def encrypted(client):
+    return trusting().wrap_socket(client)
 
 
 def read_to_the_end(client):
@@ -95,6 +107,52 @@ def test_a_flood_over_tls_holds_little_more_than_its_session(
         flood()
 
     assert (memory_of(broker) - idle) / CROWD < 100_000
+
+
+def test_a_crowd_of_tls_strangers_displaces_its_own_oldest_and_nobody_who_has_logged_in(
+    tmp_path, dial, closing
+):
+    def ask(client, request):
+        client.sendall(request + b"Host: localhost\r\n\r\n")
+        with http.client.HTTPResponse(client) as response:
+            response.begin()
+            response.read()
+            return response
+
+    room = (128 << 20) // 4 // (64 << 10)
+    options = [*tls_options(tmp_path), "--memory-limit", "128MiB", "--handshake-timeout", "10m"]
+    with BrokerProcess(tmp_path, options) as broker:
+        amqps, https = broker.port_of("amqps"), broker.port_of("https")
+        tls = pika.SSLOptions(trusting())
+        where = pika.ConnectionParameters("127.0.0.1", amqps, ssl_options=tls)
+        member = pika.BlockingConnection(where)
+        script, browser, prober = (closing(encrypted(dial(https))) for _ in range(3))
+        with_password = b"GET /api/whoami HTTP/1.1\r\nAuthorization: %s\r\n" % BASIC
+        assert ask(script, with_password).status == 200
+        with_session = b"GET /queues HTTP/1.1\r\nCookie: %s\r\n" % session_cookie(https)
+        assert ask(browser, with_session).status == 200
+        assert ask(prober, b"GET /healthz HTTP/1.1\r\n").status == 200
+
+        crowd = []
+        for _ in range(room + 1):
+            crowd.append(closing(encrypted(dial(amqps))))
+            crowd[-1].sendall(frames.PROTOCOL_HEADER)
+            assert crowd[-1].recv(4096)
+
+        assert read_to_the_end(prober) == read_to_the_end(crowd[0]) == b""
+        assert not select.select(crowd[1:3], [], [], 0)[0]
+        assert ask(script, with_password).status == ask(browser, with_session).status == 200
+        member.channel().queue_declare("still here")
+        member.close()
+        assert broker.log().count(f"{room} TLS clients have not logged in") == 1
+
+
+def session_cookie(port):
+    web = http.client.HTTPSConnection("localhost", port, context=trusting())
+    with contextlib.closing(web):
+        web.request("POST", "/login", b"username=guest&password=guest", {"Host": "localhost"})
+        with web.getresponse() as response:
+            return response.headers["Set-Cookie"].partition(";")[0].encode()
 
 
 def test_a_request_with_a_large_head_is_refused(broker, dial):

@@ -66,6 +66,23 @@ def test_a_write_goes_on_until_every_chunk_is_written(tmp_path, monkeypatch, mos
     assert (tmp_path / "segment").read_bytes() == b"".join([bytes(2), *chunks, b"end"])
 
 
+def test_no_system_call_moves_more_than_a_few_megabytes(tmp_path):
+    def calls():
+        counters = psutil.Process().io_counters()
+        return counters.read_count + counters.write_count
+
+    data, folder = os.urandom(41 << 20), DiskFolder(tmp_path)
+    chunks, file = [b"head", data[:5], data[5:], b"", b"tail"], folder.open("segment")
+
+    before = calls()
+    file.write(0, chunks)
+    written = calls()
+    file.close()
+
+    assert folder.read("segment", 4, 50 << 20) == data + b"tail"
+    assert min(written - before, calls() - written) > 10
+
+
 def test_a_long_read_is_not_copied(tmp_path):
     size = 8 << 20
     (tmp_path / "file").write_bytes(bytes(size))

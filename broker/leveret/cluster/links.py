@@ -24,6 +24,7 @@ from msgspec import Struct
 from leveret.cluster.lease import Address
 from leveret.connections.endpoints import Endpoints
 from leveret.connections.handshake import Agreement
+from leveret.strangers import note_login
 
 logger = logging.getLogger(__name__)
 
@@ -151,6 +152,7 @@ class Links:
         except OSError:
             transport.abort()
             return
+        note_login(transport)
         accepted = await serve(link, msgspec.msgpack.decode(text, type=AnyGreeting))
         if not transport.is_closing():
             verdict = bytes([accepted])

@@ -60,6 +60,7 @@ class Connection(FrameSink):
         self.channels: dict[int, Channel] = {}
         # In a cluster: whether a vhost is elsewhere. If so, `let_go` or `fail` will follow.
         self.divert: Callable[[str], bool] | None = None
+        self.on_login: Callable[[], None] | None = None
         self._environment = environment
         self._scheduler = environment.scheduler
         self._transport = transport
@@ -250,6 +251,8 @@ class Connection(FrameSink):
         if isinstance(refusal, errors.AmqpError):
             close = commands.Connection.Close(*close_arguments(refusal, 0))
             self._wind_up(close if self.handshake.hears_refusals() else None)
+        elif self.on_login is not None:
+            self.on_login()
         self._scheduler.soon(self._read_task)
 
     def tick(self) -> None:

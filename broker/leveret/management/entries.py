@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from leveret.groups import Groups
@@ -9,6 +11,8 @@ from leveret.management.pacing import paced_clear, paced_map
 from leveret.storage.catalog import Change, Key
 
 Entry = dict[str, Any]
+
+_MOST_AT_ONCE = 2000
 
 
 class Entries:
@@ -33,14 +37,19 @@ class Entries:
         The index is slower to change, and so lists keys a little before and after they exist.
         """
         await paced_map(self._index, changes)
-        removed = []
-        for kind, key, value in changes:
-            if value is None:
-                removed.append(self._kinds[kind].pop(key, None))
-            else:
-                self._kinds[kind][key] = value
+        if len(changes) <= _MOST_AT_ONCE:
+            for change in changes:
+                _apply_to(self._kinds, change)
+        else:
+            await self._apply_to_copies(changes)
         await paced_map(self._unindex_if_gone, changes)
-        await paced_clear(removed)
+
+    async def _apply_to_copies(self, changes: list[Change]) -> None:
+        kinds = set(await paced_map(attrgetter("kind"), changes))
+        copies = {kind: self._kinds[kind].copy() for kind in kinds}
+        replaced = await paced_map(partial(_apply_to, copies), changes)
+        self._kinds.update(copies)
+        await paced_clear(replaced)
 
     def _index(self, change: Change) -> None:
         for place, part in enumerate(change.key):
@@ -66,3 +75,12 @@ class Entries:
         for kind in kinds:
             for key in self.matching(kind, *parts):
                 yield Change(kind, key, None)
+
+
+def _apply_to(kinds: Mapping[str, dict[Key, Entry]], change: Change) -> Entry | None:
+    """Returns the entry that was there."""
+    entries = kinds[change.kind]
+    if change.value is None:
+        return entries.pop(change.key, None)
+    earlier, entries[change.key] = entries.get(change.key), change.value
+    return earlier

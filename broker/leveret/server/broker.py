@@ -146,7 +146,7 @@ class Broker:
             self._serve("amqp/ssl", Service(secure, self.certificates.for_amqp))
 
     def _make_amqp_protocol(self, certificates: Certificates | None) -> AmqpProtocol:
-        return AmqpProtocol(self.node, self._after_read, certificates)
+        return AmqpProtocol(self.node, self._workers.bystanders, self._after_read, certificates)
 
     def _serve(self, protocol: str, service: Service) -> None:
         for listener in self.sockets.get(protocol, ()):

@@ -81,12 +81,14 @@ class ClusterBroker(Broker):
         self._serve("clustering", Service(self._forwarding.make_link, tls))
 
     def _make_amqp_protocol(self, certificates: Certificates | None) -> AmqpProtocol:
-        return AmqpProtocol(self.node, self._after_read, certificates, self._forwarding.watch)
+        protocol = super()._make_amqp_protocol(certificates)
+        protocol.on_made = self._forwarding.watch
+        return protocol
 
     def _adopt(
         self, transport: asyncio.Transport, endpoints: Endpoints, on_ended: Callable[[], None]
     ) -> Connection:
-        return AmqpProtocol(self.node, self._after_read, None).adopt(transport, endpoints, on_ended)
+        return self._make_amqp_protocol(None).adopt(transport, endpoints, on_ended)
 
     async def _stop_node(self) -> None:
         await super()._stop_node()

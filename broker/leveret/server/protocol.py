@@ -9,10 +9,13 @@ from leveret.connections.connection import Connection
 from leveret.connections.endpoints import Endpoints
 from leveret.management.node import Node
 from leveret.scheduling import Task
+from leveret.server.bystanders import Bystanders
 from leveret.server.tls import Certificates
+from leveret.strangers import note_login
 
 _TRANSPORT_BUFFER: Final = 256 * 1024
 _CLOSING_WORK: Final = 64
+_HEARTBEAT_SIZE: Final = 8
 
 
 @final
@@ -20,14 +23,15 @@ class AmqpProtocol(asyncio.Protocol):
     def __init__(
         self,
         node: Node,
+        bystanders: Bystanders,
         on_read: Callable[[], None],
         certificates: Certificates | None,
-        on_made: Callable[[Connection, asyncio.Transport], None] | None = None,
     ) -> None:
         self._node = node
+        self._bystanders = bystanders
         self._on_read = on_read
         self._certificates = certificates
-        self._on_made = on_made
+        self.on_made: Callable[[Connection, asyncio.Transport], None] | None = None
         self._on_ended: Callable[[], None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -38,8 +42,10 @@ class AmqpProtocol(asyncio.Protocol):
         )
         tls = self._certificates.describe(stream) if self._certificates else None
         self._begin(stream, Endpoints(peer[0], peer[1], own[0], own[1], tls))
-        if self._on_made is not None:
-            self._on_made(self._connection, stream)
+        if tls is not None:
+            self._connection.on_login = partial(note_login, stream)
+        if self.on_made is not None:
+            self.on_made(self._connection, stream)
 
     def adopt(
         self, transport: asyncio.Transport, endpoints: Endpoints, on_ended: Callable[[], None]
@@ -58,11 +64,19 @@ class AmqpProtocol(asyncio.Protocol):
 
     def _forget(self, connection: Connection) -> None:
         del self._node.connections[connection]
+        self._bystanders.forget(connection)
         if self._on_ended is not None:
             self._on_ended()
 
     def data_received(self, data: bytes) -> None:
-        self._connection.receive(data)
+        connection = self._connection
+        client = connection.client
+        changes = 0 if client is None else client.journal.changes
+        connection.receive(data)
+        if len(data) > _HEARTBEAT_SIZE:
+            self._bystanders.hear(
+                connection, client is not None and client.journal.changes != changes
+            )
         self._on_read()
 
     def pause_writing(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ssl import SSLContext
 
 from leveret.server.tls_layer import LARGEST_READ, TlsLayer
+from leveret.strangers import Strangers
 
 _HELLOS_PER_ROUND = 8  # answering one takes a millisecond
 _MOST_BYTES_EACH = 256 * 1024  # OpenSSL makes room for the size that a message announces
@@ -22,6 +23,7 @@ class TlsHandshakes:
         self._room = asyncio.Semaphore(memory // _MOST_BYTES_EACH)
         self._turns = asyncio.Semaphore(_HELLOS_PER_ROUND)
         self._scratch = memoryview(bytearray(LARGEST_READ))
+        self._strangers = Strangers(memory)
 
     async def shake(
         self,
@@ -38,7 +40,7 @@ class TlsHandshakes:
         async with self._room:
             async with self._turns:
                 await asyncio.sleep(0)
-            layer = TlsLayer(context, make_protocol, self._scratch)
+            layer = TlsLayer(context, make_protocol, self._scratch, self._strangers)
             await self._loop.connect_accepted_socket(lambda: layer, client)
             try:
                 await self._await_end(layer, seconds_left)

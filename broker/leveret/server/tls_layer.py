@@ -12,6 +12,8 @@ import ssl
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
+from leveret.strangers import ROSTER, Strangers
+
 logger = logging.getLogger(__name__)
 
 LARGEST_READ = 256 * 1024
@@ -33,11 +35,13 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
         context: ssl.SSLContext,
         make_protocol: Callable[[], asyncio.BaseProtocol],
         scratch: memoryview,
+        strangers: Strangers,
     ) -> None:
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._session = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
         self._make_protocol = make_protocol
         self._scratch = scratch
+        self._strangers = strangers
         self._protocol: Any = None
         self._has_said_goodbye = False
         self.handshake_over = asyncio.get_running_loop().create_future()
@@ -87,6 +91,7 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
 
     def _shake_hands(self) -> None:
         self._session.do_handshake()
+        self._strangers.add(self)
         self._protocol = self._make_protocol()
         self._protocol.connection_made(self)
         self._end_handshake()
@@ -108,6 +113,7 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._end_handshake()
+        self._strangers.discard(self)
         protocol, self._protocol = self._protocol, None
         if protocol is not None:
             protocol.connection_lost(exc)
@@ -167,6 +173,8 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
         return self._socket.get_write_buffer_size()
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
+        if name == ROSTER:
+            return self._strangers
         return self._session if name == "ssl_object" else self._socket.get_extra_info(name, default)
 
     def set_protocol(self, protocol: asyncio.BaseProtocol) -> None:

@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from typing import Any, Final, final
 
 from leveret.scheduling import Scheduler, Task
+from leveret.server.bystanders import Bystanders
 from leveret.storage.ports import Brief
 
 _Work = tuple[Callable[[], Any], Callable[[Any], None], Callable[[Exception], None]]
@@ -25,8 +26,8 @@ class ThreadWorkers:
     """Starts threads as they are needed. Lighter than an executor and its futures.
 
     On a fast disk, handing a small sync to a thread and back takes as long as the sync. So the
-    loop does it itself while both hold: the disk has been quick for many syncs, and the loop has
-    had nothing to do between them but serve the client that waits for each.
+    loop does it itself while the disk has been quick for many syncs, and the loop has had nothing
+    to do between them but serve the clients that wait for the disk anyway.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class ThreadWorkers:
         self._clock = clock
         self._loop = asyncio.get_running_loop()
         self._scheduler = scheduler
+        self.bystanders = Bystanders(scheduler)
         self._most = most
         self._may_run_here = True
         self._unfinished = 0
@@ -77,7 +79,7 @@ class ThreadWorkers:
             # Once is only the broker's housekeeping. Other clients make it add up.
             grown = min(self._distrust + _QUICK_JOBS_TO_FORGET, _QUICK_JOBS_TO_TRUST)
             self._distrust = max(self._distrust, grown)
-        return not self._distrust
+        return not self._distrust and not self.bystanders.are_about()
 
     def _run_here(self) -> None:
         """Once for each pass over the sockets. Or else many clients would never share a sync."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from leveret.storage import page_cache
 from leveret.storage.ballast import Ballast
 from leveret.storage.batches import length_of
+from leveret.storage.long_reads import LONGEST_CALL, read_in_pieces
 from leveret.storage.ports import Chunk, File
 
 NO_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
@@ -93,7 +94,8 @@ class DiskFile:
         self._offset = -1
         end = offset + length_of(chunks)
         while offset < end:
-            written = _write_some(self._descriptor, chunks)
+            some = chunks if end - offset <= LONGEST_CALL else _first(LONGEST_CALL, chunks)
+            written = _write_some(self._descriptor, some)
             if (offset := offset + written) < end:
                 chunks = _without_first(written, chunks)
         self._offset = end
@@ -115,6 +117,15 @@ def _write_some(descriptor: int, chunks: list[Chunk]) -> int:
     return os.writev(descriptor, chunks[:_CHUNKS_PER_WRITE])
 
 
+def _first(size: int, chunks: list[Chunk]) -> list[Chunk]:
+    wanted: list[Chunk] = []
+    for chunk in chunks:
+        wanted.append(memoryview(chunk)[:size])
+        if (size := size - len(chunk)) <= 0:
+            break
+    return wanted
+
+
 def _without_first(size: int, chunks: list[Chunk]) -> list[Chunk]:
     index = 0
     while size >= len(chunks[index]):
@@ -128,10 +139,8 @@ def _create_private(extra_flags: int, path: str, flags: int) -> int:
 
 
 def _read_piece(path: str, offset: int, size: int) -> bytes:
-    if sys.platform == "win32":
-        with open(path, "rb") as file:
-            file.seek(offset)
-            return file.read(size)
+    if sys.platform == "win32" or size > LONGEST_CALL:
+        return read_in_pieces(path, offset, size)
     # A backlog spread over many queues takes a read for each message. A file object would make
     # three times the system calls, and hand over the interpreter lock for each.
     descriptor = os.open(path, os.O_RDONLY)

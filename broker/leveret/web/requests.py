@@ -11,7 +11,7 @@ from leveret.web.responses import Reply
 class Request(Head):
     def __init__(self, raw_head: bytes | bytearray, line: Line) -> None:
         super().__init__(raw_head)
-        self._transport = line.transport
+        self.transport = line.transport
         self.body = Body(self, line)
         self.reply = Reply(line, self, self.body)
 
@@ -32,9 +32,9 @@ class Request(Head):
 
     @property
     def remote(self) -> str:
-        address = self._transport.get_extra_info("peername")
+        address = self.transport.get_extra_info("peername")
         return str(address[0]) if address else "an unknown address"
 
     @property
     def is_secure(self) -> bool:
-        return self._transport.get_extra_info("ssl_object") is not None
+        return self.transport.get_extra_info("ssl_object") is not None

@@ -103,7 +103,7 @@ class Console:
         if arrival.door == "peer":  # the node that holds the session has checked it
             return Session(await operator_of(arrival), None, request.headers[_CSRF_HEADER])
         if session := self._sessions.find(request):
-            arrival.operator = session.operator
+            arrival.admit(session.operator)
             arrival.relayed_headers = {_CSRF_HEADER: session.csrf_token}
         return session
 

@@ -21,8 +21,8 @@ async def operator_of(arrival: Arrival) -> Operator:
     """The Unix socket and the metrics port need no login."""
     request, node = arrival.request, arrival.node
     if arrival.door == "api":
-        arrival.operator = await log_in(arrival, *_basic_credentials(request))
-    elif arrival.door == "peer":
+        return await log_in(arrival, *_basic_credentials(request))
+    if arrival.door == "peer":
         arrival.operator = Operator(node, json.loads(request.headers[OPERATOR_HEADER]), True)
     else:
         arrival.operator = Operator(node)
@@ -53,7 +53,7 @@ async def log_in(arrival: Arrival, name: str, password: bytes) -> Operator:
             raise LoginRefused(verdict.advice or "wrong user name or password")
     operator = Operator(node, name)
     operator.require(MANAGEMENT)
-    return operator
+    return arrival.admit(operator)
 
 
 def source_of(request: Request) -> str:
