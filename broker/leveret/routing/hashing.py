@@ -61,7 +61,7 @@ class Heat:
 
 def _mix(number: i64) -> i64:
     """Scrambles 32 bits. No product overflows, so compiled and interpreted code agree."""
-    for _ in range(3):
+    for _round in range(3):  # compiled, a plain `_` would be boxed
         number = ((number ^ (number >> 16)) * 0x2C1B3C6D) & _MASK
     return number
 

@@ -1,7 +1,7 @@
 """Answers in JSON. Some run to hundreds of megabytes, so they are made in parts, never joined."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from types import NoneType
 from typing import Any
 
@@ -30,11 +30,12 @@ async def json_array(rows: Iterable[Row]) -> list[bytes]:
     return parts
 
 
-async def json_object(fields: Mapping[str, Any]) -> list[bytes]:
+async def json_object(fields: dict[str, Any]) -> list[bytes]:
     """A value that is an iterator is an array of rows. Those come last."""
-    plain = dict(fields)
-    unusual = [name for name, value in plain.items() if type(value) not in _USUAL_TYPES]
-    arrays = {name: plain.pop(name) for name in unusual if isinstance(plain[name], Iterator)}
+    if _USUAL_TYPES.issuperset(map(type, fields.values())):
+        return [msgspec.json.encode(fields)]
+    arrays = {name: value for name, value in fields.items() if isinstance(value, Iterator)}
+    plain = {name: value for name, value in fields.items() if name not in arrays}
     parts = [msgspec.json.encode(plain)[:-1]]
     for name, rows in arrays.items():
         parts += [b"," if plain or len(parts) > 1 else b"", msgspec.json.encode(name), b":"]
