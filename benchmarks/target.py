@@ -14,6 +14,7 @@ from urllib.request import HTTPCookieProcessor, build_opener
 
 from leveret.client.api import Api
 from leveret.client.endpoints import find_endpoint
+from leveret.client.errors import ClientError
 from leveret.client.url import parse_url
 
 PATIENCE_SECONDS = 120
@@ -79,4 +80,7 @@ class Target:
             self.api().put("permissions", name, parse_url(self.amqp).user, body=EVERYTHING)
             yield replace(self, vhost=name)
         finally:
-            self.api().delete("vhosts", name)
+            try:
+                self.api().delete("vhosts", name)
+            except ClientError as error:  # RabbitMQ may not answer for a crowded one
+                print(f"The vhost {name} may be left over: {error}", file=sys.stderr)

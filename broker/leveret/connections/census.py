@@ -25,6 +25,11 @@ class Census:
         self.by_name: Groups[str, Connection] = Groups()
         self._channels_of: Counter[str] = Counter()
 
+    def open_now(self) -> tuple[int, int]:
+        """How many connections there are, and how many channels."""
+        connections = self.connections_opened - self.connections_closed
+        return connections, self.channels_opened - self.channels_closed
+
     def check_connection_limits(self, user: str, vhost: VirtualHost) -> None:
         limit = vhost.config.max_connections
         if limit is not None and len(self._by_vhost.of(vhost.name)) >= limit:

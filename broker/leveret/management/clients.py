@@ -49,11 +49,7 @@ def count(operator: Operator) -> tuple[int, int]:
     if not operator.has(MONITORING):
         own = connections(operator)
         return len(own), sum(len(each.connection.channels) for each in own)
-    census = operator.node.environment.census
-    return (
-        census.connections_opened - census.connections_closed,
-        census.channels_opened - census.channels_closed,
-    )
+    return operator.node.environment.census.open_now()
 
 
 def connection(operator: Operator, name: str) -> Open:

@@ -142,11 +142,11 @@ def _identity(node: Node, endpoint: str) -> Iterator[Metric]:
 
 
 def _objects(node: Node) -> Iterator[Metric]:
-    churn = node.sampler.churn.counts()
-    for name, count in churn.items():
+    for name, count in node.sampler.churn.counts().items():
         yield _counter(f"rabbitmq_{name}", count)
-    for name in ("connections", "channels"):
-        yield _gauge(f"rabbitmq_{name}", churn[f"{name}_opened"] - churn[f"{name}_closed"])
+    yield from map(
+        _gauge, ("rabbitmq_connections", "rabbitmq_channels"), node.environment.census.open_now()
+    )
     yield _gauge("rabbitmq_queues", sum(len(vhost.queues) for vhost in node.vhosts.all_running()))
     channels = [each.deliveries for client in node.connections for each in client.channels.values()]
     consumers = sum(len(channel.subscriptions) for channel in channels)

@@ -166,10 +166,10 @@ class Node:
 
     def count_things(self) -> int:
         """All that takes memory for as long as it exists, apart from messages."""
-        census, vhosts = self.environment.census, self.vhosts.all_running()
+        (_, channels), vhosts = self.environment.census.open_now(), self.vhosts.all_running()
         return (
             len(self.connections)
-            + (census.channels_opened - census.channels_closed)
+            + channels
             + self.entries.count()
             + sum(len(vhost.queues) + vhost.consumer_count for vhost in vhosts)
             + sum(1 + len(each.bindings) for vhost in vhosts for each in vhost.exchanges.values())
