@@ -2,40 +2,49 @@
 
 import asyncio
 import logging
+import time
 from collections import OrderedDict
 
 logger = logging.getLogger(__name__)
 
 ROSTER = "strangers"  # the extra info by which a transport names the roster that it is on
 _BYTES_EACH = 64 * 1024
+_SECONDS_IN_A_CRUSH = 3
+_SECONDS_BETWEEN_LOOKS = 0.005
 
 
 class Strangers:
-    """They fit in `memory`, since the one that has been here longest makes way for the newest."""
+    """They fit in `memory`. The oldest makes way for a newcomer, once it has had a few seconds."""
 
     def __init__(self, memory: int) -> None:
         self._most = memory // _BYTES_EACH
-        self._transports = OrderedDict[asyncio.Transport, None]()
+        self._arrivals = OrderedDict[asyncio.Transport, float]()
         self._has_warned = False
 
     def add(self, transport: asyncio.Transport) -> None:
-        if len(self._transports) >= self._most:
-            self._close_oldest()
-        elif len(self._transports) < self._most // 2:
-            self._has_warned = False
-        self._transports[transport] = None
+        self._arrivals[transport] = time.monotonic()
 
     def discard(self, transport: asyncio.Transport) -> None:
-        self._transports.pop(transport, None)
+        self._arrivals.pop(transport, None)
+        if len(self._arrivals) < self._most // 2:
+            self._has_warned = False
 
-    def _close_oldest(self) -> None:
+    async def make_room(self) -> None:
+        while len(self._arrivals) >= self._most:
+            oldest, arrived_at = next(iter(self._arrivals.items()))
+            if time.monotonic() - arrived_at < _SECONDS_IN_A_CRUSH:
+                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            else:
+                self._close(oldest)
+
+    def _close(self, transport: asyncio.Transport) -> None:
         if not self._has_warned:
             self._has_warned = True
             logger.warning(
                 "%d TLS clients have not logged in, so the oldest are being closed", self._most
             )
-        oldest, _ = self._transports.popitem(last=False)
-        oldest.abort()
+        self.discard(transport)
+        transport.abort()
 
 
 def note_login(transport: asyncio.Transport) -> None:

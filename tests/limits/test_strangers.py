@@ -1,17 +1,20 @@
 """What clients that never log in can make a real broker hold, and for how long."""
 
+import asyncio
 import base64
 import contextlib
 import functools
 import http.client
 import select
 import ssl
+from unittest.mock import Mock
 
 import pika
 import pytest
 import trustme
 
 from conformance.support import frames
+from leveret.strangers import Strangers
 from tests.support.clients import memory_of
 from tests.support.process import BrokerProcess, wait_until
 
@@ -145,6 +148,20 @@ def test_a_crowd_of_tls_strangers_displaces_its_own_oldest_and_nobody_who_has_lo
         member.channel().queue_declare("still here")
         member.close()
         assert broker.log().count(f"{room} TLS clients have not logged in") == 1
+
+
+async def test_a_newcomer_waits_rather_than_displace_one_that_has_only_just_come():
+    strangers, slow, quick = Strangers(128 << 10), Mock(), Mock()
+    strangers.add(slow)
+    strangers.add(quick)
+
+    newcomer = asyncio.create_task(strangers.make_room())
+    await asyncio.sleep(0)
+    assert not newcomer.done()
+    strangers.discard(quick)
+    await newcomer
+
+    slow.abort.assert_not_called()
 
 
 def session_cookie(port):

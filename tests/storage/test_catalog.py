@@ -13,7 +13,9 @@ CATALOG, LOG, WITNESS = (f"catalog.sqlite{ending}" for ending in ("", "-wal", "-
 
 
 def users(count):
-    return [Change("user", (f"user {number:03}",), {"tags": []}) for number in range(count)]
+    return [
+        Change("user", (f"user {number:03}",), {"tags": ["long" * 150]}) for number in range(count)
+    ]
 
 
 def stored_in(folder):
@@ -41,29 +43,67 @@ def crashed_after(tmp_path):
 
 
 @pytest.mark.parametrize("count", [0, 1, 50])
-def test_a_crash_loses_nothing_and_a_stop_leaves_one_file(crashed_after, count):
+def test_a_crash_loses_nothing_and_reading_changes_nothing(crashed_after, count):
     folder = crashed_after(count)
+    before = files_in(folder)
 
     assert stored_in(folder) == users(count)
+    assert files_in(folder).items() <= before.items()
+    assert (LOG in files_in(folder)) == (LOG in before)
+
+
+def test_a_clean_stop_after_a_change_leaves_one_plain_file(crashed_after):
+    folder = crashed_after(2)
+
+    with contextlib.closing(SqliteCatalog(folder / CATALOG)) as catalog:
+        catalog.apply(users(3)[2:])
+
     assert list(files_in(folder)) == [CATALOG]
+    assert files_in(folder)[CATALOG][18:20] == b"\1\1"  # SQLite's mark for "no log"
+    assert stored_in(folder) == users(3)
 
 
-@pytest.mark.parametrize("count", [3, 22, 30])
-def test_no_flipped_byte_in_its_log_loses_a_change_in_silence(crashed_after, tmp_path, count):
-    crashed, refusals = crashed_after(count), 0
+def flips_in_log(crashed, scratch):
+    """Copies of a folder, each with one bit wrong in another frame of its log."""
     log = (crashed / LOG).read_bytes()
-
-    for at in [0, 20, *range(40, len(log), 4099)]:
-        folder = shutil.copytree(crashed, tmp_path / str(at))
+    for at in [0, 20, *range(40, len(log), 3 * 4099)]:
+        folder = shutil.copytree(crashed, scratch / f"flipped at {at}")
         (folder / LOG).write_bytes(log[:at] + bytes([log[at] ^ 1]) + log[at + 1 :])
+        yield folder
+
+
+@pytest.mark.parametrize("count", [3, 19, 20, 21, 22, 30])
+def test_a_flipped_bit_in_its_log_costs_only_the_latest_changes_and_never_in_silence(
+    crashed_after, tmp_path, count
+):
+    everyone, refusals = users(count), 0
+
+    for folder in flips_in_log(crashed_after(count), tmp_path):
         before = files_in(folder)
         try:
-            assert stored_in(folder) == users(count)
+            assert stored_in(folder) == everyone
         except CatalogDamage:
             refusals += 1
             assert files_in(folder) == before
+            is_behind = rebuild_catalog(folder, {}).is_behind
+            saved = stored_in(folder)
+            assert saved == everyone[: len(saved)]
+            assert is_behind == (saved != everyone)
 
     assert refusals
+
+
+def test_a_damaged_log_that_has_been_merged_already_costs_nothing(tmp_path):
+    running = tmp_path / "running"
+    running.mkdir()
+    with contextlib.closing(SqliteCatalog(running / CATALOG, synced=False)) as catalog:
+        for count in (1, 2, 3, 500):  # the last is so long that it is merged at once
+            catalog.apply(users(count))
+        crashed = shutil.copytree(running, tmp_path / "crashed")
+
+    for folder in flips_in_log(crashed, tmp_path):
+        rebuilt = rebuild_catalog(folder, {})
+        assert (sorted(rebuilt.saved), rebuilt.is_behind) == (users(500), False)
 
 
 def test_a_lost_log_is_damage(crashed_after):
@@ -88,7 +128,7 @@ def test_repair_saves_what_precedes_the_damage_and_keeps_the_log(crashed_after):
     shortened = (folder / LOG).read_bytes()[:-100]
     (folder / LOG).write_bytes(shortened)
 
-    saved, _, original = rebuild_catalog(folder, {})
+    saved, _, _, original = rebuild_catalog(folder, {})
 
     assert sorted(saved) == stored_in(folder) == users(2)
     assert original.with_name(f"{original.name}-wal").read_bytes() == shortened

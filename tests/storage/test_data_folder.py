@@ -8,6 +8,7 @@ import stat
 import pika
 import pytest
 
+from conformance.support.api import Api
 from tests.support.clients import drain, fill, job, leveret, segments_of
 
 
@@ -94,6 +95,16 @@ def test_a_flipped_byte_in_the_catalog_is_found_and_costs_one_entry(broker):
     assert "catalog.sqlite is damaged" in serve(broker.data_dir).stderr
     assert "Catalog: rebuilt" in leveret("repair", "--data-dir", broker.data_dir).stdout
     assert leveret("check", "--data-dir", broker.data_dir).stdout == "Vhost '/': intact\n"
+
+
+def test_repair_says_when_it_undoes_the_latest_changes(broker):
+    Api(broker.http_url).put("users/newcomer", {"password_hash": ""})
+    broker.kill()
+    flip(broker.data_dir / "catalog.sqlite-wal", b"newcomer")
+
+    assert "its latest changes are missing" in serve(broker.data_dir).stderr
+    assert "changes are undone" in leveret("repair", "--data-dir", broker.data_dir).stdout
+    assert [user["name"] for user in Api(broker.start().http_url).get("users")] == ["guest"]
 
 
 def test_journals_outlive_their_catalog_as_recovered_vhosts(broker):

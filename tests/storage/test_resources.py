@@ -1,6 +1,7 @@
 """Memory and disk: what a backlog costs, and what happens when either runs short."""
 
 import contextlib
+import signal
 import subprocess
 
 import pika
@@ -20,6 +21,7 @@ from tests.support.clients import (
     drain,
     fill,
     job,
+    leveret,
     memory_of,
     number_of,
     segments_of,
@@ -257,3 +259,19 @@ def test_the_ballast_grows_with_the_journals_but_only_into_spare_room(tmp_path):
         sizes.append((tmp_path / "ballast").stat().st_size // MIB)
 
     assert sizes == [2, 2, 4, 6, 6]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
+def test_a_folder_on_a_read_only_disk_is_checked_and_backed_up(
+    start_broker, small_disk, tmp_path_factory, how
+):
+    broker, elsewhere = start_broker(data_dir=small_disk / "data"), tmp_path_factory.mktemp("copy")
+    fill(broker, 3)
+    broker.stop(how)
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+
+    assert leveret("check", "--data-dir", broker.data_dir).stdout == "Vhost '/': intact\n"
+    assert leveret("backup", elsewhere / "a.tar", "--data-dir", broker.data_dir).returncode == 0
+    assert leveret("restore", elsewhere / "a.tar", "--data-dir", elsewhere / "new").returncode == 0
+    assert drain(start_broker(data_dir=elsewhere / "new")) == [0, 1, 2]

@@ -141,9 +141,11 @@ def _verify(file: Path) -> None:
 
 
 def _repair_catalog(path: Path) -> None:
-    saved, adopted, original = rebuild_catalog(path, vhost_entry())
+    saved, adopted, is_behind, original = rebuild_catalog(path, vhost_entry())
     _say(f"Catalog: rebuilt from the {len(saved)} entries that could be read")
     _say("  Look over the users, permissions and policies: any others are lost.")
+    if is_behind:
+        _say("  The latest changes are undone, so deleted users and old passwords may be back.")
     for vhost in adopted:
         _say(f"  A journal whose vhost's name is lost is now vhost {vhost!r}.")
     _say_where(original)

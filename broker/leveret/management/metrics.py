@@ -144,9 +144,9 @@ def _identity(node: Node, endpoint: str) -> Iterator[Metric]:
 def _objects(node: Node) -> Iterator[Metric]:
     for name, count in node.sampler.churn.counts().items():
         yield _counter(f"rabbitmq_{name}", count)
-    yield from map(
-        _gauge, ("rabbitmq_connections", "rabbitmq_channels"), node.environment.census.open_now()
-    )
+    connection_count, channel_count = node.environment.census.open_now()
+    yield _gauge("rabbitmq_connections", connection_count)
+    yield _gauge("rabbitmq_channels", channel_count)
     yield _gauge("rabbitmq_queues", sum(len(vhost.queues) for vhost in node.vhosts.all_running()))
     channels = [each.deliveries for client in node.connections for each in client.channels.values()]
     consumers = sum(len(channel.subscriptions) for channel in channels)

@@ -40,6 +40,7 @@ class TlsHandshakes:
         async with self._room:
             async with self._turns:
                 await asyncio.sleep(0)
+                await self._strangers.make_room()
             layer = TlsLayer(context, make_protocol, self._scratch, self._strangers)
             await self._loop.connect_accepted_socket(lambda: layer, client)
             try:

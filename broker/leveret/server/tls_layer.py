@@ -50,6 +50,7 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
+        self._strangers.add(self)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         if isinstance(self._protocol, asyncio.BufferedProtocol):
@@ -91,7 +92,6 @@ class TlsLayer(asyncio.BufferedProtocol, asyncio.Transport):
 
     def _shake_hands(self) -> None:
         self._session.do_handshake()
-        self._strangers.add(self)
         self._protocol = self._make_protocol()
         self._protocol.connection_made(self)
         self._end_handshake()

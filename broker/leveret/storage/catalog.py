@@ -2,11 +2,14 @@
 
 import contextlib
 import json
+import os
 import sqlite3
+import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from leveret.storage.batches import FORMAT_VERSION
 from leveret.storage.errors import (
@@ -22,12 +25,13 @@ Key = tuple[str, ...]
 
 VHOST = "vhost"  # the kind of entry whose "journal" names a journal
 
-SIDE_FILES = ("-wal", "-shm", "-journal", "-witness")  # what their names add to the catalog's
+SIDE_FILES = ("-wal", "-journal", "-witness")  # what their names add to the catalog's
 
-_KEEP_LOG_ON_CLOSE = sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE
+_WITHOUT_LOCKS = f"mode=ro&vfs={'win32' if sys.platform == 'win32' else 'unix'}-none"
 _PAGES_OF_LOG = 64
 _MOST_BYTES_OF_LOG = 1 << 20  # that are kept after a large change
 _ALL_ROWS = "SELECT kind, key, value, crc FROM entries"
+_COUNT_CHANGE = "UPDATE changes SET count = count + 1 RETURNING count"
 
 
 class Change(NamedTuple):
@@ -37,52 +41,48 @@ class Change(NamedTuple):
 
 
 class SqliteCatalog:
-    """Holds the file's lock for as long as it is open, which keeps a folder to one broker."""
+    """Holds the file's lock for as long as it is open, which keeps a folder to one broker.
+
+    It writes nothing until it is changed. From then on, SQLite keeps a write-ahead log.
+    """
 
     def __init__(self, path: Path, synced: bool = True) -> None:
         self._path = path
-        self._database = sqlite3.connect(path, timeout=0, check_same_thread=False)
-        self._database.text_factory = bytes  # damaged text would not decode
-        with contextlib.ExitStack() as unless_open:
-            unless_open.callback(self._database.close)
-            with _explaining_failure(path):
-                self._open(synced, unless_open)
-            unless_open.pop_all()
+        self._synced = synced
+        self._witness = Witness(path)
+        self._keeps_log = False
+        try:
+            try:
+                self._open("mode=rwc")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode == sqlite3.SQLITE_BUSY or os.access(path, os.W_OK):
+                    raise
+                self._open(_WITHOUT_LOCKS)  # on a read-only disk, a log can be read only so
+        except sqlite3.Error as error:
+            raise _explained(error, path) from None
 
-    def _open(self, synced: bool, unless_open: contextlib.ExitStack) -> None:
-        database, run = self._database, self._database.execute
-        database.setconfig(_KEEP_LOG_ON_CLOSE, True)  # if it is refused, it stays as it was found
-        run("PRAGMA locking_mode = EXCLUSIVE")
-        run(f"PRAGMA synchronous = {'EXTRA' if synced else 'OFF'}")
-        run("PRAGMA fullfsync = ON")
-        with database:
-            run("BEGIN EXCLUSIVE")
-            (version,) = run("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise NewerFormat(str(self._path.parent), version, FORMAT_VERSION)
-            self._witness = Witness(Path(f"{self._path}-witness"))
-            unless_open.callback(self._witness.close)
-            if version == 0:
-                run("CREATE TABLE entries (kind, key, value, crc, PRIMARY KEY (kind, key))")
-                run(f"PRAGMA user_version = {FORMAT_VERSION}")
-                self._witness.record(0)
-            run("CREATE TABLE IF NOT EXISTS changes AS SELECT 0 AS count")
-            self._check()
-        # A change then takes one sync rather than four. A short log is soon written over, which
-        # syncs faster than one that grows.
-        run("PRAGMA journal_mode = WAL")
-        run(f"PRAGMA wal_autocheckpoint = {_PAGES_OF_LOG}")
-        run(f"PRAGMA journal_size_limit = {_MOST_BYTES_OF_LOG}")
-        database.setconfig(_KEEP_LOG_ON_CLOSE, False)
-
-    def _check(self) -> None:
-        run = self._database.execute
-        (verdict,) = run("PRAGMA integrity_check(1)").fetchone()
-        counts = [count for (count,) in run("SELECT count FROM changes") if type(count) is int]
-        if verdict != b"ok" or len(counts) != 1 or not all(map(_is_intact, run(_ALL_ROWS))):
-            raise CatalogDamage(str(self._path), "it fails its checks")
-        if counts[0] < self._witness.count():
-            raise CatalogDamage(str(self._path), "its latest changes are missing")
+    def _open(self, options: str) -> None:
+        database = self._database = _connect(self._path, options)
+        run = database.execute
+        try:
+            run(f"PRAGMA synchronous = {'EXTRA' if self._synced else 'OFF'}")
+            run("PRAGMA fullfsync = ON")
+            with database:
+                run("BEGIN EXCLUSIVE")
+                (version,) = run("PRAGMA user_version").fetchone()
+                if version > FORMAT_VERSION:
+                    raise NewerFormat(str(self._path.parent), version, FORMAT_VERSION)
+                if version == 0:
+                    run("CREATE TABLE entries (kind, key, value, crc, PRIMARY KEY (kind, key))")
+                    run(f"PRAGMA user_version = {FORMAT_VERSION}")
+                    self._witness.remove()
+                if not _is_sound(database):
+                    raise CatalogDamage(str(self._path), "it fails its checks")
+                if _changes_in(database) < self._witness.count():
+                    raise CatalogDamage(str(self._path), "its latest changes are missing")
+        except BaseException:
+            database.close()
+            raise
 
     def entries(self, kind: str) -> dict[Key, dict[str, Any]]:
         rows = self._database.execute("SELECT key, value FROM entries WHERE kind = ?", [kind])
@@ -93,6 +93,8 @@ class SqliteCatalog:
 
     def apply(self, changes: Iterable[Change]) -> None:
         try:
+            if not self._keeps_log:
+                self._begin_log()
             with self._database as database:
                 for kind, key, value in changes:
                     row = [kind, json.dumps(key)]
@@ -102,45 +104,83 @@ class SqliteCatalog:
                         row.append(json.dumps(value))
                         crc = zlib.crc32("".join(row).encode())
                         database.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", [*row, crc])
-                ((count,),) = database.execute(
-                    "UPDATE changes SET count = count + 1 RETURNING count"
-                )
+                ((count,),) = database.execute(_COUNT_CHANGE)
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
                 raise CatalogFull from None
             raise StorageError(f"cannot write to the catalog: {error}") from None
         self._witness.record(count)
 
+    def _begin_log(self) -> None:
+        """A change then takes one sync rather than four."""
+        run = self._database.execute
+        run("PRAGMA journal_mode = WAL").fetchall()
+        # A short log is soon written over, which syncs faster than one that grows.
+        run(f"PRAGMA wal_autocheckpoint = {_PAGES_OF_LOG}")
+        run(f"PRAGMA journal_size_limit = {_MOST_BYTES_OF_LOG}")
+        run("CREATE TABLE IF NOT EXISTS changes AS SELECT 0 AS count")
+        self._keeps_log = True
+
     def close(self) -> None:
+        if self._keeps_log:
+            with contextlib.suppress(sqlite3.Error):  # on a full disk, the log stays
+                self._database.execute("PRAGMA journal_mode = DELETE").fetchall()
+                self._witness.remove()
         self._database.close()
-        self._witness.close()
-        if not Path(f"{self._path}-wal").exists():  # all is in the one file, which can be moved
-            self._witness.path.unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def _explaining_failure(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        code = error.sqlite_errorcode & 0xFF
-        if code == sqlite3.SQLITE_BUSY:
-            raise FolderInUse(str(path.parent)) from None
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
-            raise CatalogDamage(str(path), str(error)) from None
-        raise StorageError(f"cannot use {path}: {error}") from None
-
-
-def intact_entries(path: Path) -> list[Change]:
+class Remains(NamedTuple):
     """What can still be read of a damaged catalog."""
-    found = []
-    with contextlib.suppress(sqlite3.Error):
-        database = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
-        with contextlib.closing(database):
-            database.text_factory = bytes
-            for row in filter(_is_intact, database.execute(_ALL_ROWS)):
-                found.append(_change_of(row))
-    return found
+
+    is_sound: bool
+    changes: int
+    entries: list[Change]
+
+
+def remains_of(path: Path) -> Remains:
+    """The file may be newer than the part of its log that is intact, so it is also read alone."""
+    both = [_read_remains(path, options) for options in (_WITHOUT_LOCKS, "immutable=1")]
+    return max(both, key=lambda each: (each.is_sound, each.changes, len(each.entries)))
+
+
+def _read_remains(path: Path, options: str) -> Remains:
+    is_sound, changes, entries = False, 0, []
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(_connect(path, options)) as found:
+        for row in filter(_is_intact, found.execute(_ALL_ROWS)):
+            entries.append(_change_of(row))
+        changes = _changes_in(found)
+        is_sound = _is_sound(found)
+    return Remains(is_sound, changes, entries)
+
+
+def _connect(path: Path, options: str) -> sqlite3.Connection:
+    address = f"file:{quote(os.fsencode(path), safe='')}?{options}"
+    database = sqlite3.connect(address, timeout=0, check_same_thread=False, uri=True)
+    database.text_factory = bytes  # damaged text would not decode
+    database.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, True)
+    database.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return database
+
+
+def _explained(error: sqlite3.Error, path: Path) -> StorageError:
+    code = error.sqlite_errorcode & 0xFF
+    if code == sqlite3.SQLITE_BUSY:
+        return FolderInUse(str(path.parent))
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+        return CatalogDamage(str(path), str(error))
+    return StorageError(f"cannot use {path}: {error}")
+
+
+def _changes_in(database: sqlite3.Connection) -> int:
+    if not database.execute("PRAGMA table_info(changes)").fetchall():
+        return 0
+    counts = database.execute("SELECT count FROM changes WHERE typeof(count) = 'integer'")
+    return sum(count for (count,) in counts)
+
+
+def _is_sound(database: sqlite3.Connection) -> bool:
+    (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+    return verdict == b"ok" and all(map(_is_intact, database.execute(_ALL_ROWS)))
 
 
 def _is_intact(row: tuple[Any, ...]) -> bool:

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from leveret.storage.backup import Backup, JournalCopy
-from leveret.storage.catalog import SIDE_FILES, VHOST, Change, SqliteCatalog, intact_entries
+from leveret.storage.catalog import SIDE_FILES, VHOST, Change, SqliteCatalog, remains_of
 from leveret.storage.checking import Findings, Progress, check_journal
 from leveret.storage.data_folder import CATALOG_FILE, DataFolder
 from leveret.storage.disk import make_folder, sync_folder
 from leveret.storage.errors import Damage, StorageError
 from leveret.storage.repair import Report, repair_journal
+from leveret.storage.witness import Witness
 
 
 class StoppedFolder:
@@ -62,11 +63,16 @@ class StoppedFolder:
         self._folder.close()
 
 
-def rebuild_catalog(
-    path: Path, new_vhost: dict[str, Any]
-) -> tuple[list[Change], list[str], Path | None]:
-    """Returns the entries saved, the vhosts made for journals that had none, and the original."""
-    saved = intact_entries(path / CATALOG_FILE)
+class Rebuilt(NamedTuple):
+    saved: list[Change]
+    adopted: list[str]  # the vhosts made for journals that had none
+    is_behind: bool  # its latest changes are undone
+    original: Path | None
+
+
+def rebuild_catalog(path: Path, new_vhost: dict[str, Any]) -> Rebuilt:
+    _, changes, saved = remains_of(path / CATALOG_FILE)
+    is_behind = changes < Witness(path / CATALOG_FILE).count()
     known = {(value or {}).get("journal") for kind, _, value in saved if kind == VHOST}
     unclaimed = sorted({entry.name for entry in path.glob("journals/*")} - known)
     adopted = [
@@ -78,10 +84,12 @@ def rebuild_catalog(
     catalog = SqliteCatalog(draft)
     catalog.apply(saved + adopted)
     catalog.close()
+    if Path(f"{draft}-wal").exists():
+        raise StorageError(f"cannot finish writing {draft}. Is the disk full?")
     original = _set_aside(path, path / CATALOG_FILE, SIDE_FILES)
     draft.rename(path / CATALOG_FILE)
     sync_folder(path)
-    return saved, [change.key[0] for change in adopted], original
+    return Rebuilt(saved, [change.key[0] for change in adopted], is_behind, original)
 
 
 def _set_aside(data_dir: Path, original: Path, endings: Iterable[str] = ()) -> Path | None:

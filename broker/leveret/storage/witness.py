@@ -5,6 +5,7 @@ follows without a word. The witness tells whether some of that had been committe
 """
 
 import contextlib
+import os
 from pathlib import Path
 
 _SIZE = 8
@@ -13,19 +14,23 @@ _SIZE = 8
 class Witness:
     """Written after each commit and never synced. So it can fall behind, but never run ahead."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        path.touch(0o600)
-        self._file = path.open("r+b", buffering=0)
+    def __init__(self, catalog: Path) -> None:
+        self._path = Path(f"{catalog}-witness")
 
     def count(self) -> int:
-        self._file.seek(0)
-        return int.from_bytes(self._file.read(_SIZE), "little")
+        try:
+            return int.from_bytes(self._path.read_bytes()[:_SIZE], "little")
+        except FileNotFoundError:
+            return 0
 
     def record(self, count: int) -> None:
-        with contextlib.suppress(OSError):  # the change is stored, however full the disk is
-            self._file.seek(0)
-            self._file.write(count.to_bytes(_SIZE, "little"))
+        # The change is stored, however full the disk is.
+        with contextlib.suppress(OSError), open(self._path, "r+b", 0, opener=_create) as file:
+            file.write(count.to_bytes(_SIZE, "little"))
 
-    def close(self) -> None:
-        self._file.close()
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+def _create(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o600)
