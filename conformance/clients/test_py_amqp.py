@@ -5,13 +5,14 @@ from contextlib import closing, suppress
 import amqp
 import pytest
 
-from conformance.support.rules import addition, differs, on_all_queues
+from conformance.support.rules import addition, differs, extension, on_all_queues
 
-pytestmark = [
-    addition("channel-wide basic.qos for py-amqp"),
-    differs("RabbitMQ gives each consumer the limit that it started with"),
-    on_all_queues,
-]
+pytestmark = on_all_queues
+
+
+def channel_wide(test):
+    test = differs("RabbitMQ gives each consumer the limit that it started with")(test)
+    return addition("channel-wide basic.qos for py-amqp")(test)
 
 
 class Worker:
@@ -46,6 +47,7 @@ def worker(target, name):
         yield Worker(target, connection)
 
 
+@channel_wide
 def test_a_worker_on_three_queues_holds_one_task(client, worker):
     queues = [client.queue(holding="ab") for _ in range(3)]
     worker.set_prefetch(1)
@@ -60,6 +62,7 @@ def test_a_worker_on_three_queues_holds_one_task(client, worker):
     assert sum(map(client.count, queues)) == 4
 
 
+@channel_wide
 def test_raising_the_limit_lets_a_task_past_one_that_is_held(client, worker):
     queue = client.queue(holding=["eta task", "ordinary task", "one too many"])
     worker.set_prefetch(1)
@@ -70,3 +73,16 @@ def test_raising_the_limit_lets_a_task_past_one_that_is_held(client, worker):
 
     worker.await_tasks(2)
     assert client.count(queue) == 1
+
+
+@extension("consumer prefetch")
+def test_asking_once_for_each_consumer_lets_replies_past_requests_that_are_held(client, worker):
+    """This is how nameko starts a service."""
+    requests, replies = queues = [client.queue(holding="abc") for _ in range(2)]
+    for _ in queues:
+        worker.set_prefetch(2)
+    for queue in queues:
+        worker.consume(queue)
+
+    worker.await_tasks(4)
+    assert client.count(requests) == client.count(replies) == 1

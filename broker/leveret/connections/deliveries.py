@@ -145,6 +145,11 @@ class Deliveries:
         self._timer = Task(self._check_overdue)
 
     def set_qos(self, count: i64, channel_wide: bool) -> None:
+        if self.client.has_channel_wide_qos:
+            # Asking again before any consumer starts means one limit for each, as nameko does. Its
+            # requests and replies share a channel, and would deadlock under one limit.
+            is_for_each = not channel_wide and count == self.prefetch and not self.subscriptions
+            self.channel_wide = not is_for_each
         self.limit = count if channel_wide or self.channel_wide else 0
         if not channel_wide or self.channel_wide:
             self.prefetch = count
