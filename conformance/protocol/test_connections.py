@@ -18,6 +18,12 @@ def test_close_is_answered(wire, code):
     wire.expect(Connection.CloseOk, channel=0)
 
 
+def test_a_second_close_is_answered_too(wire):
+    for _ in range(2):
+        wire.send(Connection.Close(200, "", 0, 0), channel=0)
+        wire.expect(Connection.CloseOk, channel=0)
+
+
 def test_publishes_just_before_a_close_are_kept(wire, client):
     queue = client.queue()
     for number in range(100):

@@ -155,7 +155,7 @@ class Connection(FrameSink):
     def _dispatch(self, kind: i64, channel: i64, data: bytes, start: i64, end: i64) -> None:
         method = method_index(data, start, end) if kind == frames.METHOD else 0
         if self._state > _RUNNING:
-            self._await_close_ok(method)
+            self._after_goodbye(method)
             return
         self._method = method
         if kind == frames.HEARTBEAT:
@@ -384,14 +384,20 @@ class Connection(FrameSink):
             self.output.send(0, self._goodbye)
         if self.intake.socket_closed:
             self._end()
-        elif isinstance(self._goodbye, commands.Connection.Close):
+        elif isinstance(self._goodbye, commands.Connection.Close) or self._leaves_it_to_client():
             self._scheduler.soon(self._read_task)
         else:
             self.output.close()
 
-    def _await_close_ok(self, method: i64) -> None:
+    def _leaves_it_to_client(self) -> bool:
+        """To close the socket. Frames of its may be on their way, and would be met with a reset."""
+        return self.client is not None and isinstance(self._goodbye, commands.Connection.CloseOk)
+
+    def _after_goodbye(self, method: i64) -> None:
         if method == _CLOSE:
             self.output.send(0, commands.Connection.CloseOk())
+            if self._leaves_it_to_client() and not self.output.is_swamped():
+                return
         if method in (_CLOSE, _CLOSE_OK):
             self.output.close()
 
