@@ -100,6 +100,19 @@ def test_a_binding_is_found_where_its_location_says(api, vhost, key, location):
     assert [api.status("DELETE", f"{ends}/jobs/{location}") for _ in range(2)] == [204, 404]
 
 
+@pytest.mark.parametrize("arguments", [{}, {"colour": "red"}], ids=["plain", "with arguments"])
+def test_a_listed_properties_key_needs_no_more_encoding(api, vhost, arguments):
+    vhost.queue("jobs")
+    vhost.bind("amq.topic", "jobs", "a.#", arguments)
+    ends = f"bindings/{vhost}/e/amq.topic/q/jobs"
+    (listed,) = api.get(ends)
+
+    assert api.get(f"{ends}/{listed['properties_key']}")["routing_key"] == "a.#"
+    api.delete(f"{ends}/{listed['properties_key']}")
+
+    assert api.get(ends) == []
+
+
 def test_bindings_that_differ_in_arguments_are_deleted_apart(api, vhost):
     vhost.queue("jobs")
     ends = f"bindings/{vhost}/e/amq.headers/q"

@@ -59,7 +59,7 @@ def test_bindings_are_found_from_the_quieter_end(api, vhost, busier_end):
 
     assert [row["routing_key"] for row in rows] == [*keys, "a b"]
     assert [api.get(f"{between}/{part(row['properties_key'])}") for row in rows] == rows
-    assert api.status("GET", f"{between}/{part('a b')}") == 404  # its key is a%20b
+    assert api.status("GET", f"{between}/{part('a b~0')}") == 404
 
 
 def test_connections_are_found_by_user_by_vhost_and_by_name_until_they_close(api, vhost):

@@ -162,12 +162,14 @@ def bindings_between(operator: Operator, vhost_name: str, ends: Ends) -> list[Bi
 
 def binding(operator: Operator, vhost: str, ends: Ends, key: str) -> Binding:
     _, source, destination = _resolve(operator, vhost, ends)
-    routing_key = "" if key == "~" else unquote(key)
+    # Clients differ in whether they encode it once more for the path.
+    encoded, _, digest = key.partition("~")
+    routing_key = unquote(encoded)
     plain = source.bindings.get(binding_id(ends.to_exchange, destination.name, routing_key, {}))
-    if plain is not None and properties_key(plain) == key:
+    if plain is not None and not digest:
         return plain
     for each in bindings_between(operator, vhost, ends):
-        if properties_key(each) == key:
+        if each.key == routing_key and _digest_of(each) == digest:
             return each
     raise NotFound(f"no binding '{key}' from '{ends.source}' to '{ends.destination}'")
 
@@ -175,9 +177,11 @@ def binding(operator: Operator, vhost: str, ends: Ends, key: str) -> Binding:
 def properties_key(binding: Binding) -> str:
     """Tells it from the others that have the same ends."""
     key = quote(binding.key, safe="").replace("~", "%7E")
-    if not binding.arguments:
-        return key or "~"
-    return f"{key}~{xxhash.xxh64_hexdigest(binding.identity()[3])}"
+    return f"{key}~{_digest_of(binding)}" if binding.arguments or not key else key
+
+
+def _digest_of(binding: Binding) -> str:
+    return xxhash.xxh64_hexdigest(binding.identity()[3]) if binding.arguments else ""
 
 
 async def bind(operator: Operator, vhost: str, ends: Ends, form: BindingForm) -> Binding:

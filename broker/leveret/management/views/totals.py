@@ -93,7 +93,11 @@ async def _own_overview(operator: Operator) -> Row:
         },
     }
     if operator.has(MONITORING):
-        view |= {"churn_rates": _churn(node), "listeners": _listeners(node), "contexts": []}
+        view |= {
+            "churn_rates": _churn(node),
+            "listeners": _listeners(node),
+            "contexts": _contexts(node),
+        }
     return view
 
 
@@ -119,6 +123,14 @@ def _listeners(node: Node) -> list[Row]:
     return [
         {"node": node.name, "protocol": protocol, "ip_address": address, "port": port}
         for protocol, address, port in node.listeners
+    ]
+
+
+def _contexts(node: Node) -> list[Row]:
+    return [
+        {"node": node.name, "description": "Leveret", "path": "/", "ip": address, "port": str(port)}
+        for protocol, address, port in node.listeners
+        if protocol.startswith("http")
     ]
 
 
