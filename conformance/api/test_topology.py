@@ -124,6 +124,16 @@ def test_bindings_that_differ_in_arguments_are_deleted_apart(api, vhost):
     assert [each["arguments"] for each in api.get(f"{ends}/jobs")] == [{"colour": "blue"}]
 
 
+def test_a_quorum_queue_names_its_leader_and_members(api, vhost, target):
+    path = f"queues/{vhost}/jobs"
+    api.put(path, {"durable": True, "arguments": {"x-queue-type": "quorum"}})
+
+    target.wait_until(lambda: "leader" in api.get(path), "its statistics")
+
+    queue = api.get(path)
+    assert queue["members"] == queue["online"] == [queue["leader"]]
+
+
 def test_a_queue_lists_its_implicit_binding(api, vhost):
     queue = vhost.queue("jobs")
     vhost.bind("amq.direct", "jobs", "key")

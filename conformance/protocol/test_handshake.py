@@ -50,6 +50,15 @@ def test_start_identifies_the_broker(dial):
     assert identity["version"] == identity["rabbitmq_version"] == "4.2.0"
 
 
+@extension("the header of AMQP 0-9")
+def test_a_client_that_asks_for_0_9_is_served(dial):
+    wire = dial()
+    wire.write(b"AMQP\x01\x01\x00\x09")
+
+    start = wire.expect(Connection.Start, channel=0)
+    assert (start.version_major, start.version_minor) == (0, 9)
+
+
 @spec("4.2.2")
 def test_another_protocol_version_is_told_the_supported_one(dial):
     wire = dial()

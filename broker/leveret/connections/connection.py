@@ -18,7 +18,7 @@ from leveret.connections.intake import Intake
 from leveret.connections.output import Output
 from leveret.scheduling import NEVER, NEXT_TURN, UNTIL_WOKEN, Job, Scheduler, Steps, Task, ignore
 from leveret.wire import errors, frames
-from leveret.wire.frames import PROTOCOL_HEADER, FrameReader, FrameSink
+from leveret.wire.frames import OLDER_HEADER, PROTOCOL_HEADER, FrameReader, FrameSink
 from leveret.wire.messages import method_index
 from leveret.wire.methods import close_arguments, decode_method
 from leveret.wire.special_methods import ChannelOpenOk
@@ -133,10 +133,10 @@ class Connection(FrameSink):
 
     def _greet(self) -> None:
         header = self._unread[: len(PROTOCOL_HEADER)]
-        if header == PROTOCOL_HEADER:
+        if header in (PROTOCOL_HEADER, OLDER_HEADER):
             self._unread, self._state = self._unread[len(header) :], _HANDSHAKE
             self.handshake.begin()
-        elif not PROTOCOL_HEADER.startswith(header):
+        elif not (PROTOCOL_HEADER.startswith(header) or OLDER_HEADER.startswith(header)):
             logger.info(
                 "Closing %s: it began with %r, not AMQP 0-9-1", self.endpoints.name(), header
             )

@@ -9,6 +9,7 @@ from leveret.wire.errors import FrameError
 from leveret.wire.numbers import long_at, short_at
 
 PROTOCOL_HEADER: Final = b"AMQP\x00\x00\x09\x01"
+OLDER_HEADER: Final = b"AMQP\x01\x01\x00\x09"  # 0-9, which Perl's clients send and RabbitMQ takes
 
 METHOD: Final = 1
 HEADER: Final = 2

@@ -30,7 +30,8 @@ _ERRORS = {
     500: "internal_error",
     503: "unavailable",
 }
-_CHALLENGE = {"WWW-Authenticate": 'Basic realm="Leveret", charset="UTF-8"'}
+# Some clients, such as the Nagios checks, give their password only to a realm of this name.
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="RabbitMQ Management", charset="UTF-8"'}
 
 
 def status_of(error: errors.AmqpError) -> int:

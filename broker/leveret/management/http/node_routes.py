@@ -1,5 +1,6 @@
 """The broker as a whole: overview, node, health, global parameters and definitions."""
 
+import re
 from io import BytesIO
 from itertools import chain
 
@@ -58,8 +59,10 @@ async def list_nodes(call: Call) -> object:
 
 @route("GET", "/nodes/{name}")
 async def show_node(call: Call) -> object:
+    # Monitoring scripts assume that a node is called rabbit@HOST.
+    names = call["name"], re.sub("^rabbit@", "leveret@", call["name"])
     for node in await nodes(call.operator):
-        if node["name"] == call["name"]:
+        if node["name"] in names:
             return node
     raise NotFound(f"no node '{call['name']}'")
 

@@ -10,6 +10,7 @@ from leveret.management.values import table_to_json
 from leveret.management.vhost_config import OPERATOR_POLICY, POLICY
 from leveret.management.views import stats
 from leveret.management.views.clients import consumer_view
+from leveret.queues.arguments import CLASSIC
 from leveret.queues.queue import Queue
 from leveret.routing.bindings import Binding
 from leveret.routing.exchange import Exchange
@@ -61,6 +62,8 @@ def queue_view(node: Node, queue: Queue) -> Row:
         "message_bytes_ready": queue.tally.ready_bytes,
         "memory": 0,
     }
+    if queue.spec.type != CLASSIC:
+        view |= {"leader": node.name, "members": [node.name], "online": [node.name]}
     view |= _queue_policies(node, queue)
     reading = reading_of(queue)
     if reading == _UNUSED:
