@@ -9,7 +9,8 @@ logger = logging.getLogger(__name__)
 
 ROSTER = "strangers"  # the extra info by which a transport names the roster that it is on
 _BYTES_EACH = 64 * 1024
-_SECONDS_IN_A_CRUSH = 3
+_SECONDS_TO_STAY = 3
+_SECONDS_TO_WAIT = 4
 _SECONDS_BETWEEN_LOOKS = 0.005
 
 
@@ -29,10 +30,13 @@ class Strangers:
         if len(self._arrivals) < self._most // 2:
             self._has_warned = False
 
-    async def make_room(self) -> None:
+    async def make_room(self, waiting_since: float) -> None:
+        """A newcomer's wait has an end, or a crowd that never logs in could keep everyone out."""
         while len(self._arrivals) >= self._most:
             oldest, arrived_at = next(iter(self._arrivals.items()))
-            if time.monotonic() - arrived_at < _SECONDS_IN_A_CRUSH:
+            if time.monotonic() < min(
+                arrived_at + _SECONDS_TO_STAY, waiting_since + _SECONDS_TO_WAIT
+            ):
                 await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
             else:
                 self._close(oldest)

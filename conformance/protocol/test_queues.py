@@ -257,3 +257,12 @@ def test_a_get_is_not_a_consumer_to_an_auto_delete_queue(client):
     other.channel.close()
 
     assert bodies(client.take(queue, 1)) == ["a"]
+
+
+@spec("queue.declare")
+@pytest.mark.parametrize("durable", [True, False])
+def test_an_exclusive_queue_is_the_same_whether_or_not_it_is_called_durable(wire, name, durable):
+    queue = name()
+    wire.call(Queue.Declare(queue=queue, exclusive=True, durable=durable))
+
+    assert wire.call(Queue.Declare(queue=queue, exclusive=True, durable=not durable)).queue == queue

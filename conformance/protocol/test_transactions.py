@@ -1,5 +1,5 @@
 import pytest
-from pika.spec import Basic, Confirm, Tx
+from pika.spec import Basic, Confirm, Queue, Tx
 
 from conformance.support.client import bodies
 from conformance.support.rules import extension, on_all_queues, on_classic_queues, spec
@@ -111,6 +111,19 @@ def test_selecting_again_keeps_the_open_transaction(client, transaction):
     transaction.channel.tx_commit()
 
     assert client.drain(queue) == ["kept"]
+
+
+@spec("tx.commit")
+def test_a_commit_fails_if_a_message_s_queue_has_been_replaced(wire):
+    queue = wire.queue(durable=True)
+    wire.call(Tx.Select())
+    wire.publish(queue, b"for the first queue of that name")
+    wire.call(Queue.Delete(queue=queue))
+    wire.call(Queue.Declare(queue=queue, durable=True))
+
+    wire.send(Tx.Commit())
+
+    wire.expect_channel_error(406, Tx.Commit)
 
 
 def test_a_missing_exchange_is_reported_before_the_commit(wire, name):

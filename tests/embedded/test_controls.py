@@ -1,9 +1,12 @@
 import asyncio
+from contextlib import closing
 
 import aio_pika
 import pika
 import pytest
 
+from conformance.support.target import Target
+from conformance.support.wire import Wire
 from leveret.testing import QueuedMessage
 
 PERSISTENT = pika.BasicProperties(delivery_mode=2)
@@ -62,6 +65,13 @@ def test_dropping_connections_requeues_what_they_held(amqp_broker, channel, conn
     with pytest.raises(pika.exceptions.StreamLostError):
         channel.queue_declare("jobs")
     assert connect(amqp_broker).basic_get("jobs")[0].redelivered
+
+
+def test_one_that_has_closed_but_keeps_its_socket_is_not_counted(amqp_broker):
+    with closing(Wire(Target(amqp_broker.url, patience=60)).open()) as wire:
+        wire.call(pika.spec.Connection.Close(200, "", 0, 0), channel=0)
+
+        assert amqp_broker.drop_connections() == 0
 
 
 @pytest.mark.parametrize("mishap", ["drop_connections", "restart"])

@@ -7,6 +7,7 @@ import functools
 import http.client
 import select
 import ssl
+import time
 from unittest.mock import Mock
 
 import pika
@@ -155,13 +156,24 @@ async def test_a_newcomer_waits_rather_than_displace_one_that_has_only_just_come
     strangers.add(slow)
     strangers.add(quick)
 
-    newcomer = asyncio.create_task(strangers.make_room())
+    newcomer = asyncio.create_task(strangers.make_room(time.monotonic()))
     await asyncio.sleep(0)
     assert not newcomer.done()
     strangers.discard(quick)
     await newcomer
 
     slow.abort.assert_not_called()
+
+
+async def test_a_newcomer_that_has_waited_for_seconds_waits_no_more():
+    strangers, idler = Strangers(64 << 10), Mock()
+    strangers.add(idler)
+
+    newcomer = asyncio.create_task(strangers.make_room(time.monotonic() - 4))
+    await asyncio.sleep(0)
+
+    assert newcomer.done()
+    idler.abort.assert_called_once()
 
 
 def session_cookie(port):

@@ -134,6 +134,25 @@ def test_repair_saves_what_precedes_the_damage_and_keeps_the_log(crashed_after):
     assert original.with_name(f"{original.name}-wal").read_bytes() == shortened
 
 
+def test_a_bad_page_costs_its_own_entries_and_undoes_no_deletion(tmp_path):
+    running, everyone = tmp_path / "running", users(100)
+    running.mkdir()
+    for changes in (everyone, [everyone[0]._replace(value=None)]):
+        with contextlib.closing(SqliteCatalog(running / CATALOG)) as catalog:
+            catalog.apply(changes)
+            crashed = shutil.copytree(running, tmp_path / f"after {len(changes)}")
+    data = bytearray((crashed / CATALOG).read_bytes())
+    page = data.index(b'user 050"]{') // 4096 * 4096
+    data[page : page + 4096] = bytes(4096)
+    (crashed / CATALOG).write_bytes(data)
+
+    rebuilt = rebuild_catalog(crashed, {})
+
+    assert everyone[0] not in rebuilt.saved
+    assert 90 < len(rebuilt.saved) < 99
+    assert not rebuilt.is_behind
+
+
 def test_a_new_catalog_owes_nothing_to_the_files_of_a_deleted_one(crashed_after):
     folder = crashed_after(3)
     (folder / CATALOG).unlink()

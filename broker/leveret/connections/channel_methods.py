@@ -203,6 +203,7 @@ class ChannelMethods:
         return self._publisher.transaction
 
     def _commit(self, transaction: Transaction) -> None:
+        transaction.check_queues()
         publisher = self._publisher
         commit = Commit(transaction, self._client.journal, publisher.send, publisher.spread)
         self._gate.work(commit.advance)

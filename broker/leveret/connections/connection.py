@@ -272,7 +272,10 @@ class Connection(FrameSink):
 
     def fail(self, error: Exception, method: int = 0) -> None:
         """Closes the connection, and tells the client why."""
-        if self._state > _RUNNING and not isinstance(self._goodbye, commands.Connection.CloseOk):
+        owes_close_ok = self._state == _WINDING_UP and isinstance(
+            self._goodbye, commands.Connection.CloseOk
+        )
+        if self._state > _RUNNING and not owes_close_ok:
             return
         if not isinstance(error, errors.AmqpError):
             logger.error(
@@ -384,19 +387,19 @@ class Connection(FrameSink):
             self.output.send(0, self._goodbye)
         if self.intake.socket_closed:
             self._end()
-        elif isinstance(self._goodbye, commands.Connection.Close) or self._leaves_it_to_client():
+        elif isinstance(self._goodbye, commands.Connection.Close) or self.leaves_socket_to_client():
             self._scheduler.soon(self._read_task)
         else:
             self.output.close()
 
-    def _leaves_it_to_client(self) -> bool:
-        """To close the socket. Frames of its may be on their way, and would be met with a reset."""
+    def leaves_socket_to_client(self) -> bool:
+        """It has asked to close. More of its frames may be coming, and must not meet a reset."""
         return self.client is not None and isinstance(self._goodbye, commands.Connection.CloseOk)
 
     def _after_goodbye(self, method: i64) -> None:
         if method == _CLOSE:
             self.output.send(0, commands.Connection.CloseOk())
-            if self._leaves_it_to_client() and not self.output.is_swamped():
+            if self.leaves_socket_to_client() and not self.output.is_swamped():
                 return
         if method in (_CLOSE, _CLOSE_OK):
             self.output.close()

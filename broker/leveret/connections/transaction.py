@@ -1,16 +1,18 @@
 """What a channel has done since its last commit, and the commit that puts it into effect."""
 
 from collections.abc import Callable
-from typing import Final, NamedTuple, final
+from typing import Final, NamedTuple, cast, final
 
 from mypy_extensions import i64
 
 from leveret.connections.unacked import Batches, Delivery, without_holes
+from leveret.queues.queue import Queue
 from leveret.routing.bindings import Destinations
 from leveret.scheduling import TURN_BUDGET, Task
 from leveret.storage.journal import Journal
 from leveret.storage.message import Message
 from leveret.vhost.spread import Spread, is_wide
+from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.properties import Properties
 
@@ -37,6 +39,7 @@ class Transaction:
     def __init__(self, max_size: i64) -> None:
         self.publications: list[Publication] = []
         self.settlements: list[tuple[list[Delivery], int]] = []  # batches, with outcomes
+        self._routes: list[Destinations] = []  # of the publications, without repeats in a row
         self.settled: i64 = 0
         self.publishing_work: i64 = 0
         self._max_size = max_size
@@ -44,7 +47,8 @@ class Transaction:
 
     def publish(self, publication: Publication) -> None:
         self.size += publication.message.size() + _OVERHEAD
-        if not self.publications or self.publications[-1].queues is not publication.queues:
+        if not self._routes or self._routes[-1] is not publication.queues:
+            self._routes.append(publication.queues)
             self.size += _BYTES_PER_DESTINATION * len(publication.queues)
         if self.size > self._max_size:
             raise PreconditionFailed(
@@ -52,6 +56,17 @@ class Transaction:
             )
         self.publications.append(publication)
         self.publishing_work += _work_of(publication)
+
+    def check_queues(self) -> None:
+        """A commit must not vouch for a message whose queues have all gone since it was routed."""
+        for queues in self._routes:
+            if queues and all(cast(Queue, queue).deleted for queue in queues):
+                gone = cast(Queue, queues[0])
+                if not gone.name.startswith(REPLY_QUEUE):
+                    raise PreconditionFailed(
+                        f"{gone.describe()} was deleted during the transaction, "
+                        "so nothing is committed"
+                    )
 
     def settle(self, batches: Batches, count: i64, outcome: i64) -> None:
         for batch in batches:
@@ -69,7 +84,7 @@ class Transaction:
         return its_outcome == outcome and len(batch) < _SHORT_BATCH
 
     def restart(self) -> None:
-        self.publications, self.settlements = [], []
+        self.publications, self.settlements, self._routes = [], [], []
         self.size = self.settled = self.publishing_work = 0
 
 

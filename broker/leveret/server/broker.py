@@ -190,6 +190,6 @@ class Broker:
             self.scheduler.turn(partial(connection.fail, ConnectionForced("broker is stopping")))
         while connections:
             await asyncio.sleep(0.002)
-            if time.monotonic() > deadline:
-                for connection in list(connections):
+            for connection in list(connections):
+                if connection.leaves_socket_to_client() or time.monotonic() > deadline:
                     connection.hang_up_if_done()

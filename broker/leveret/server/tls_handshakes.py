@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import Callable
 from ssl import SSLContext
 
@@ -37,10 +38,11 @@ class TlsHandshakes:
             client.close()
             return
         seconds_left = max(deadline - self._loop.time(), _LEAST_SECONDS)
+        waiting_since = time.monotonic()
         async with self._room:
             async with self._turns:
                 await asyncio.sleep(0)
-                await self._strangers.make_room()
+                await self._strangers.make_room(waiting_since)
             layer = TlsLayer(context, make_protocol, self._scratch, self._strangers)
             await self._loop.connect_accepted_socket(lambda: layer, client)
             try:

@@ -132,25 +132,28 @@ class SqliteCatalog:
 class Remains(NamedTuple):
     """What can still be read of a damaged catalog."""
 
+    changes: int  # how many it has had, or -1 if that cannot be read
     is_sound: bool
-    changes: int
     entries: list[Change]
 
 
 def remains_of(path: Path) -> Remains:
     """The file may be newer than the part of its log that is intact, so it is also read alone."""
     both = [_read_remains(path, options) for options in (_WITHOUT_LOCKS, "immutable=1")]
-    return max(both, key=lambda each: (each.is_sound, each.changes, len(each.entries)))
+    return max(both, key=lambda each: (each.changes, each.is_sound))
 
 
 def _read_remains(path: Path, options: str) -> Remains:
-    is_sound, changes, entries = False, 0, []
+    is_sound, changes, rows = False, -1, {}
     with contextlib.suppress(sqlite3.Error), contextlib.closing(_connect(path, options)) as found:
-        for row in filter(_is_intact, found.execute(_ALL_ROWS)):
-            entries.append(_change_of(row))
-        changes = _changes_in(found)
+        with contextlib.suppress(sqlite3.Error):
+            changes = _changes_in(found)
+        for order in ("ASC", "DESC"):  # a scan ends at the first bad page
+            with contextlib.suppress(sqlite3.Error):
+                for row in filter(_is_intact, found.execute(f"{_ALL_ROWS} ORDER BY rowid {order}")):
+                    rows[row[:2]] = _change_of(row)
         is_sound = _is_sound(found)
-    return Remains(is_sound, changes, entries)
+    return Remains(changes, is_sound, list(rows.values()))
 
 
 def _connect(path: Path, options: str) -> sqlite3.Connection:

@@ -71,8 +71,8 @@ class Rebuilt(NamedTuple):
 
 
 def rebuild_catalog(path: Path, new_vhost: dict[str, Any]) -> Rebuilt:
-    _, changes, saved = remains_of(path / CATALOG_FILE)
-    is_behind = changes < Witness(path / CATALOG_FILE).count()
+    changes, _, saved = remains_of(path / CATALOG_FILE)
+    is_behind = max(changes, 0) < Witness(path / CATALOG_FILE).count()
     known = {(value or {}).get("journal") for kind, _, value in saved if kind == VHOST}
     unclaimed = sorted({entry.name for entry in path.glob("journals/*")} - known)
     adopted = [

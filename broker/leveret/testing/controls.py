@@ -35,7 +35,7 @@ async def delayed_messages(broker: Broker, vhost: str, exchange: str) -> list[Qu
 
 async def drop_connections(broker: Broker) -> int:
     await catch_up(broker)
-    dropped = list(broker.node.connections)
+    dropped = [each for each in broker.node.connections if not each.has_let_go()]
     for connection in dropped:
         connection.drop()
     await catch_up(broker)

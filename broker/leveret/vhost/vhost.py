@@ -148,6 +148,8 @@ class VirtualHost(Namespace):
         if queue is not None:
             if queue.owner is not owner:
                 raise _locked(queue)
+            if owner is not None:  # it ends with its connection, durable or not
+                spec = spec._replace(durable=queue.spec.durable)
             checks.check_same_queue(spec, queue.spec, described)
             queue.touch()
             return queue
