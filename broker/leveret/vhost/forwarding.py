@@ -5,7 +5,6 @@ from typing import Final, cast, final
 
 from mypy_extensions import i64
 
-from leveret.queues.delay_line import DelayLine
 from leveret.queues.exits import REASONS
 from leveret.queues.queue import Queue, QueueHost
 from leveret.routing.bindings import Destinations
@@ -52,12 +51,9 @@ class Forwarder:
         queue.scheduler.spend(_WORK + (len(message.properties) >> 4))  # its history may be long
         letter, properties, history = _dead_letter_of(queue, message, fate)
         routed = self._route(queue.settings.dead_letter_exchange or "", letter, properties)
-        visited = history.unattended_queues(self._limit_is_default)
-        targets = [
-            target
-            for target in routed
-            if isinstance(target, DelayLine) or target.name not in visited
-        ]
+        names = history.unattended_queues(self._limit_is_default)
+        visited = {self._queues.get(name) for name in names}
+        targets = [target for target in routed if target not in visited]
         cause = _CYCLE if routed and not targets else _NO_TAKER
         if must_arrive and not (targets and all(target.has_room(letter) for target in targets)):
             self._postponed += 1
@@ -92,11 +88,12 @@ class Forwarder:
         exchange = self._exchanges.get(name)
         if exchange is None:
             return []
-        keys = notes.routing_keys(message, properties)
-        routed = cast(
-            list[Queue], Journey(self._router, exchange, keys, properties, message).finish()
-        )
-        return [queue for queue in routed if not queue.deleted]  # its bindings may outlast it
+        router, keys = self._router, notes.routing_keys(message, properties)
+        routed = router.route_at_once(exchange, keys[0], properties) if len(keys) == 1 else None
+        if routed is None:
+            routed = Journey(router, exchange, keys, properties, message).finish()
+        queues = cast(list[Queue], routed)
+        return [queue for queue in queues if not queue.deleted]  # its bindings may outlast it
 
     def _enqueue(
         self, targets: list[Queue], message: Message, properties: Properties, must_arrive: bool

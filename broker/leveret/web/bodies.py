@@ -43,7 +43,7 @@ class Body:
         return self._content
 
     async def _read_whole(self) -> bytes:
-        content = BytesIO()
+        content = BytesIO(bytes(self.left))  # growing it would copy all that has come, in one go
         while self.left:
             content.write(await self._next_piece(LARGEST_READ))
         self._end_is_in_doubt = False
