@@ -27,14 +27,7 @@ def test_a_node_has_the_fields_that_client_libraries_require(api):
     assert api.get(f"nodes/{node['name']}")["running"] is True
 
 
-def test_a_node_answers_to_the_name_that_monitoring_scripts_assume(api):
-    name = api.get("nodes")[0]["name"]
-
-    assert api.get(f"nodes/rabbit@{name.partition('@')[2]}")["name"] == name
-    assert api.status("GET", "nodes/rabbit@elsewhere") == 404
-
-
-def test_the_realm_is_the_one_that_they_keep_a_password_for(api):
+def test_the_realm_is_the_one_that_scripts_keep_a_password_for(api):
     challenge = api.as_user(None).call("GET", "overview").headers["WWW-Authenticate"]
 
     assert challenge.startswith('Basic realm="RabbitMQ Management"')

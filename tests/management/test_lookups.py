@@ -77,3 +77,10 @@ def test_connections_are_found_by_user_by_vhost_and_by_name_until_they_close(api
     assert api.get(f"connections/username/{user.user}") == []
     assert len(api.get(f"vhosts/{vhost}/connections")) == 1
     assert api.status("GET", f"connections/{part(row['name'])}") == 404
+
+
+def test_a_node_answers_to_the_name_that_monitoring_scripts_assume(api):
+    name = api.get("nodes")[0]["name"]
+
+    assert api.get(f"nodes/rabbit@{name.partition('@')[2]}")["name"] == name
+    assert api.status("GET", "nodes/rabbit@elsewhere") == 404
