@@ -4,6 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 lazy import regex
@@ -98,6 +99,7 @@ class Pattern:
         return False
 
 
+@lru_cache(maxsize=64)  # each is checked before it is used, and many users have the same
 def _compile(text: str) -> Any:
     if len(text) > LONGEST:
         raise ValueError(f"a regular expression may be at most {LONGEST} characters long")

@@ -11,6 +11,7 @@ from leveret.cluster.lease import Address, Lease
 from leveret.cluster.membership import Membership
 from leveret.cluster.ownership import Ownership
 from leveret.connections.environment import Environment
+from leveret.management.change_line import Plan
 from leveret.management.node import Node, Resources
 from leveret.management.peers import Elsewhere
 from leveret.management.vhost_config import VHOST
@@ -106,9 +107,9 @@ class ClusterNode(Node):
         self.ownership.reconcile()
         differs = self.membership.survey.catalog_version != self._catalog.version
         if self.membership.is_member and (differs or not self._is_current()):
-            await asyncio.shield(self._change(list))
+            await self._line.join(list)
 
-    async def _change(self, plan: Callable[[], Iterable[Change]]) -> None:
+    async def _carry_out(self, plan: Plan) -> list[Change]:
         async with self._changing:
             while True:
                 lease = self.membership.lease
@@ -119,16 +120,20 @@ class ClusterNode(Node):
                 if not changes or await self._catalog.apply(changes):
                     break
             await self._take_in(changes)
+        return changes
+
+    async def change(self, plan: Plan) -> None:
+        try:
+            await asyncio.shield(self._change_everywhere(plan))
+        except StorageError as error:
+            raise InternalError(str(error)) from None
+
+    async def _change_everywhere(self, plan: Plan) -> None:
+        changes = await self._line.join(plan)
         if changes and self.peers is not None:
             await self.peers.spread_news()
         if any(change.kind == VHOST and change.value is None for change in changes):
             await self._sweep()
-
-    async def change(self, plan: Callable[[], Iterable[Change]]) -> None:
-        try:
-            await super().change(plan)
-        except StorageError as error:
-            raise InternalError(str(error)) from None
 
     async def _create_journal(self) -> str:
         return await self._catalog.create_journal()

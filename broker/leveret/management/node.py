@@ -1,6 +1,7 @@
 """A running broker as operators see it: its catalog, vhosts and connections."""
 
 import asyncio
+import contextlib
 import math
 import socket
 import time
@@ -12,6 +13,7 @@ from typing import NamedTuple, Protocol
 from leveret.access.access import KINDS as ACCESS_KINDS
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
+from leveret.management.change_line import ChangeLine, Plan
 from leveret.management.entries import Entries
 from leveret.management.pacing import in_slices, paced_list, paced_map
 from leveret.management.peers import Peers
@@ -23,6 +25,7 @@ from leveret.storage.data_folder import DataFolder
 from leveret.storage.errors import StorageError
 from leveret.storage.pager import Cache
 from leveret.storage.ports import Workers
+from leveret.wire.errors import InternalError
 
 _RETIRED_JOURNAL = "retired_journal"  # of a deleted vhost, until its files are gone
 _VHOSTS_STARTED_AT_ONCE = 64  # their disk jobs end together, and are handled in one go
@@ -71,6 +74,7 @@ class Node:
         self.configs = Configs(self.entries, self.scheduler)
         self.hashing = asyncio.Lock()  # a new password's hash takes a core and 16 MiB
         self._changing = asyncio.Lock()
+        self._line = ChangeLine(self._carry_out)
 
     async def start(self) -> None:
         """Opens what the catalog lists."""
@@ -83,22 +87,25 @@ class Node:
 
     async def stop(self) -> None:
         reason = "broker forced connection closure with reason 'shutdown'"
+        await self._line.join(list)  # behind the changes that are waiting
         async with self._changing:
             await asyncio.gather(*(self.vhosts.stop(name, reason) for name in self.vhosts.runners))
 
-    async def change(self, plan: Callable[[], Iterable[Change]]) -> None:
+    async def change(self, plan: Plan) -> None:
         """Stores changes, all or none, and puts them into effect.
 
-        No other change comes between planning and storing, so the plan can check `entries`.
+        No related change comes between planning and storing, so the plan can check `entries`.
         A vhost's `journal` is filled in here. Deleting a vhost deletes its policies and limits.
+        It goes ahead even if its caller is cancelled.
         """
-        await asyncio.shield(self._change(plan))
+        await self._line.join(plan)
 
-    async def _change(self, plan: Callable[[], Iterable[Change]]) -> None:
+    async def _carry_out(self, plan: Plan) -> list[Change]:
         async with self._changing:
             if changes := await self._completed(plan()):
                 await self._store(changes)
                 await self._follow(changes)
+        return changes
 
     async def _completed(self, planned: Iterable[Change]) -> list[Change]:
         changes = []
@@ -149,7 +156,8 @@ class Node:
             return
         config = self.configs.of(name)
         if name in self.vhosts.runners:
-            await self.vhosts.configure(name, config)
+            with contextlib.suppress(InternalError):  # it has gone down, and will start with it
+                await self.vhosts.configure(name, config)
         else:
             self.vhosts.add(name, partial(self.folder.layout, entry["journal"]), config)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from leveret.storage import witness
 from leveret.storage.batches import FORMAT_VERSION
 from leveret.storage.errors import (
     CatalogDamage,
@@ -19,13 +20,13 @@ from leveret.storage.errors import (
     NewerFormat,
     StorageError,
 )
-from leveret.storage.witness import Witness
 
 Key = tuple[str, ...]
 
 VHOST = "vhost"  # the kind of entry whose "journal" names a journal
 
-SIDE_FILES = ("-wal", "-journal", "-witness")  # what their names add to the catalog's
+LOG_ENDING = "-wal"
+SIDE_FILES = (LOG_ENDING, "-journal", witness.ENDING)  # what their names add to the catalog's
 
 _WITHOUT_LOCKS = f"mode=ro&vfs={'win32' if sys.platform == 'win32' else 'unix'}-none"
 _PAGES_OF_LOG = 64
@@ -49,7 +50,7 @@ class SqliteCatalog:
     def __init__(self, path: Path, synced: bool = True) -> None:
         self._path = path
         self._synced = synced
-        self._witness = Witness(path)
+        self._witness = witness.Witness(path)
         self._keeps_log = False
         try:
             try:
@@ -122,6 +123,7 @@ class SqliteCatalog:
         self._keeps_log = True
 
     def close(self) -> None:
+        self._witness.close()
         if self._keeps_log:
             with contextlib.suppress(sqlite3.Error):  # on a full disk, the log stays
                 self._database.execute("PRAGMA journal_mode = DELETE").fetchall()

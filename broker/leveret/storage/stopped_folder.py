@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from leveret.storage.backup import Backup, JournalCopy
-from leveret.storage.catalog import SIDE_FILES, VHOST, Change, SqliteCatalog, remains_of
+from leveret.storage.catalog import LOG_ENDING, SIDE_FILES, VHOST, Change, SqliteCatalog, remains_of
 from leveret.storage.checking import Findings, Progress, check_journal
 from leveret.storage.data_folder import CATALOG_FILE, DataFolder
 from leveret.storage.disk import make_folder, sync_folder
@@ -84,7 +84,7 @@ def rebuild_catalog(path: Path, new_vhost: dict[str, Any]) -> Rebuilt:
     catalog = SqliteCatalog(draft)
     catalog.apply(saved + adopted)
     catalog.close()
-    if Path(f"{draft}-wal").exists():
+    if Path(f"{draft}{LOG_ENDING}").exists():
         raise StorageError(f"cannot finish writing {draft}. Is the disk full?")
     original = _set_aside(path, path / CATALOG_FILE, SIDE_FILES)
     draft.rename(path / CATALOG_FILE)

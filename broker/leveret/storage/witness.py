@@ -6,8 +6,10 @@ follows without a word. The witness tells whether some of that had been committe
 
 import contextlib
 import os
+from io import FileIO
 from pathlib import Path
 
+ENDING = "-witness"
 _SIZE = 8
 
 
@@ -15,7 +17,8 @@ class Witness:
     """Written after each commit and never synced. So it can fall behind, but never run ahead."""
 
     def __init__(self, catalog: Path) -> None:
-        self._path = Path(f"{catalog}-witness")
+        self._path = Path(f"{catalog}{ENDING}")
+        self._file: FileIO | None = None
 
     def count(self) -> int:
         try:
@@ -24,9 +27,15 @@ class Witness:
             return 0
 
     def record(self, count: int) -> None:
-        # The change is stored, however full the disk is.
-        with contextlib.suppress(OSError), open(self._path, "r+b", 0, opener=_create) as file:
-            file.write(count.to_bytes(_SIZE, "little"))
+        with contextlib.suppress(OSError):  # the change is stored, however full the disk is
+            self._file = self._file or FileIO(self._path, "r+", opener=_create)
+            self._file.seek(0)
+            self._file.write(count.to_bytes(_SIZE, "little"))
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)

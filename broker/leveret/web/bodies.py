@@ -32,15 +32,23 @@ class Body:
         """It can be read again."""
         if self._content is None:
             _check_size(self.left, largest)
-            if self._wants_invitation:
-                await self._line.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            self._end_is_in_doubt = True
-            reading = self._read_chunks(largest) if self._is_chunked else self._read_whole()
-            try:
-                self._content = await asyncio.wait_for(reading, seconds)
-            except TimeoutError:
-                raise HttpError(408, "the body did not arrive in time") from None
+            if self._end_is_in_doubt or len(self._line.unread) < self.left:
+                self._content = await self._wait_for_it(largest, seconds)
+            else:
+                self._content, self.left = bytes(self._line.take(self.left)), 0
         return self._content
+
+    async def _wait_for_it(self, largest: int, seconds: float) -> bytes:
+        if self._wants_invitation:
+            await self._line.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        self._end_is_in_doubt = True
+        try:
+            async with asyncio.timeout(seconds):
+                return await (
+                    self._read_chunks(largest) if self._is_chunked else self._read_whole()
+                )
+        except TimeoutError:
+            raise HttpError(408, "the body did not arrive in time") from None
 
     async def _read_whole(self) -> bytes:
         content = BytesIO(bytes(self.left))  # growing it would copy all that has come, in one go
