@@ -17,6 +17,7 @@ COMPILED_MODULES = (
     "buckets",
     "server/bystanders",
     "server/protocol",
+    "server/threads",
     "server/vigil",
     "server/workers",
 )

@@ -85,6 +85,19 @@ async def test_a_client_that_writes_or_leaves_is_no_bystander(syncs_on_loop):
     assert await syncs_on_loop([QUICK] * 10) == 10
 
 
+async def test_a_small_sync_does_not_wait_behind_bulk_work():
+    scheduler = LoopDriver(time.time).scheduler
+    pool, bulk_may_end = workers.ThreadWorkers(scheduler, 1), threading.Event()
+    synced = asyncio.get_running_loop().create_future()
+
+    pool.submit(partial(bulk_may_end.wait, 10), ignore, ignore)
+    pool.submit(Brief(bulk_may_end.is_set), synced.set_result, ignore)
+
+    assert await asyncio.wait_for(synced, 5) is False
+    bulk_may_end.set()
+    pool.close()
+
+
 async def test_a_slow_disk_never_holds_up_the_loop(syncs_on_loop):
     assert await syncs_on_loop([0.003] * 200) == 0
 

@@ -1,18 +1,17 @@
-"""Threads for blocking jobs."""
+"""Decides where each blocking job is done."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable
-from queue import SimpleQueue
-from typing import Any, Final, final
+from functools import partial
+from typing import Final, final
 
 from leveret.scheduling import Scheduler, Task
 from leveret.server.bystanders import Bystanders
+from leveret.server.threads import Threads, Work, outcome_of
 from leveret.storage.ports import Brief
 
-_Work = tuple[Callable[[], Any], Callable[[Any], None], Callable[[Exception], None]]
-
+_THREADS_FOR_BRIEF_JOBS: Final = 16
 _QUICK_SECONDS: Final = 0.001
 _SLOW_SECONDS: Final = 0.02  # shorter hitches are common on a virtual machine, and harm nobody
 _QUICK_JOBS_TO_FORGET: Final = 4  # that the loop had other work
@@ -23,7 +22,9 @@ _LOCKSTEP_TURNS: Final = 4  # between two syncs: the last one's end, a request, 
 
 @final
 class ThreadWorkers:
-    """Starts threads as they are needed. Lighter than an executor and its futures.
+    """Small syncs have threads of their own, so that they never wait behind bulk work.
+
+    There are many of those, since the kernel merges the syncs of vhosts that it gets at one time.
 
     On a fast disk, handing a small sync to a thread and back takes as long as the sync. So the
     loop does it itself while the disk has been quick for many syncs, and the loop has had nothing
@@ -37,45 +38,42 @@ class ThreadWorkers:
         self._loop = asyncio.get_running_loop()
         self._scheduler = scheduler
         self.bystanders = Bystanders(scheduler)
-        self._most = most
-        self._may_run_here = True
-        self._unfinished = 0
-        self._work_for_here: _Work | None = None
+        self._threads = Threads(scheduler, most)
+        self._brief_threads = Threads(scheduler, _THREADS_FOR_BRIEF_JOBS)
+        self._disk_is_local = True
+        self._work_for_here: Work | None = None
         self._task_here = Task(self._run_here)
         self._sockets_have_waited = False
-        self._queue: SimpleQueue[_Work | None] = SimpleQueue()
-        self._threads: list[threading.Thread] = []
         self._distrust = _QUICK_JOBS_TO_TRUST
         self._turn_of_last_brief = 0
 
     def prepare_for_network(self, most: int) -> None:
         """A job that waits for another machine may take any time, so the loop never does one."""
-        self._most, self._may_run_here = most, False
+        self._threads.most, self._disk_is_local = most, False
 
     def submit[T](
         self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
     ) -> None:
-        self._unfinished += 1
-        if isinstance(job, Brief) and self._may_run_here and self._is_in_lockstep():
-            self._work_for_here = job, done, failed
+        if not (isinstance(job, Brief) and self._disk_is_local):
+            self._threads.put((job, done, failed))
+        elif self._is_in_lockstep():
+            self._work_for_here = partial(self._time, job), done, failed
             self._scheduler.last(self._task_here)
-            return
-        if len(self._threads) < min(self._unfinished, self._most):
-            self._threads.append(threading.Thread(target=self._work, name="leveret", daemon=True))
-            self._threads[-1].start()
-        self._queue.put((job, done, failed))
+        else:
+            self._brief_threads.put((partial(self._time, job), done, failed))
 
     def is_idle(self) -> bool:
-        return not self._unfinished
+        return self._work_for_here is None and self.threads_are_idle()
 
     def threads_are_idle(self) -> bool:
-        return self._unfinished == (0 if self._work_for_here is None else 1)
+        return not self._threads.unfinished and not self._brief_threads.unfinished
 
     def _is_in_lockstep(self) -> bool:
         turns, self._turn_of_last_brief = self._turn_of_last_brief, self._scheduler.turns
-        if self._unfinished > 1:
+        if not self.is_idle():
             self._distrust = max(self._distrust, _QUICK_JOBS_TO_TRUST)
-        elif self._scheduler.turns - turns > _LOCKSTEP_TURNS:
+            return False
+        if self._scheduler.turns - turns > _LOCKSTEP_TURNS:
             # Once is only the broker's housekeeping. Other clients make it add up.
             grown = min(self._distrust + _QUICK_JOBS_TO_FORGET, _QUICK_JOBS_TO_TRUST)
             self._distrust = max(self._distrust, grown)
@@ -86,37 +84,22 @@ class ThreadWorkers:
         if self._sockets_have_waited:
             self._scheduler.later(self._task_here)
             return
-        assert self._work_for_here is not None
-        (job, done, failed), self._work_for_here = self._work_for_here, None
+        work, self._work_for_here = self._work_for_here, None
+        assert work is not None
         self._sockets_have_waited = True
         self._loop.call_soon(self._begin_pass)
-        callback, result = self._run(job, done, failed)
-        self._finish(callback, result)
+        callback, result = outcome_of(work)
+        callback(result)
 
     def _begin_pass(self) -> None:
         self._sockets_have_waited = False
 
-    def _work(self) -> None:
-        while self._do(self._queue.get()):
-            pass
-
-    def _do(self, work: _Work | None) -> bool:
-        """Lets go of the work, which may hold megabytes, before the thread waits for more."""
-        if work is not None:
-            self._loop.call_soon_threadsafe(self._finish, *self._run(*work))
-        return work is not None
-
-    def _run[T](
-        self, job: Callable[[], T], done: Callable[[T], None], failed: Callable[[Exception], None]
-    ) -> tuple[Callable[[Any], None], object]:
+    def _time[T](self, job: Callable[[], T]) -> T:
         started = self._clock()
         try:
-            return done, job()
-        except Exception as error:
-            return failed, error
+            return job()
         finally:
-            if isinstance(job, Brief):
-                self._judge_disk(self._clock() - started)
+            self._judge_disk(self._clock() - started)
 
     def _judge_disk(self, seconds: float) -> None:
         if seconds > _SLOW_SECONDS:
@@ -126,16 +109,6 @@ class ThreadWorkers:
         elif self._distrust:
             self._distrust -= 1
 
-    def _finish(self, callback: Callable[[Any], None], result: object) -> None:
-        self._unfinished -= 1
-        self._scheduler.begin_turn()
-        try:
-            callback(result)
-        finally:
-            self._scheduler.end_turn()
-
     def close(self) -> None:
-        for _ in self._threads:
-            self._queue.put(None)
-        while self._threads:
-            self._threads.pop().join()
+        self._threads.close()
+        self._brief_threads.close()
