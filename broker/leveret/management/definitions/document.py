@@ -1,6 +1,7 @@
 """Reads a document of definitions."""
 
 import asyncio
+import io
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 from leveret.management import forms
 from leveret.management.definitions.sections import sections_of
 from leveret.management.forms import Object, checking, from_json
-from leveret.management.pacing import paced_clear, paced_map, rest_after
+from leveret.management.pacing import paced_clear, paced_map
 from leveret.wire.errors import AmqpError, PreconditionFailed
 
 LARGEST = 64 << 20
@@ -101,11 +102,8 @@ async def parse(data: bytes) -> Document:
         raise PreconditionFailed(f"definitions may be at most {LARGEST >> 20} MiB")
     if not data or data.isspace():
         raise PreconditionFailed("the definitions are empty")
-    await rest_after(len(data))
     with checking("cannot read the definitions"):
-        text = data.decode("utf-8-sig")
-        await rest_after(len(data))
-        sections = await sections_of(text)
+        sections = await sections_of(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline=""))
     if sections.keys().isdisjoint(Document._fields):
         raise PreconditionFailed("these are not definitions: there are no queues, users or such")
 
