@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from benchmarks import (
     clients,
+    crowds,
     isolation,
     latency,
     lookups,
@@ -26,6 +27,7 @@ from benchmarks.target import Target
 SUITES = {
     "scenarios": scenarios.NAMES,
     "shapes": shapes.CASES,
+    "crowds": crowds.CASES,
     "web": web.CASES,
     "clients": clients.CASES,
     "latency": latency.CASES,
@@ -69,7 +71,7 @@ def main() -> None:
                 lookups.run(targets)
             case "scenarios":
                 scenarios.run(cases, targets, options.seconds)
-            case "shapes" | "web" | "clients":
+            case "shapes" | "crowds" | "web" | "clients":
                 rates.run(cases, targets, options.seconds)
             case "latency":
                 latency.run(cases, targets, options.seconds)

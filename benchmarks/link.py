@@ -103,6 +103,9 @@ class _Confirms(Listener):
     def on_confirm(self, tag: int, multiple: bool, accepted: bool) -> None:
         self.latest = tag
 
+    def on_commit(self) -> None:
+        self.latest += 1
+
 
 class Link:
     def __init__(self, target: Target, tls: bool = False, greet: bool = True) -> None:
@@ -150,6 +153,9 @@ class Link:
         while self._arrived < count:
             self._receive()
         self._arrived -= count
+
+    def confirmed(self) -> int:
+        return self._confirms.latest
 
     def await_confirm(self, number: int) -> None:
         while self._confirms.latest < number:

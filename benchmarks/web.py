@@ -1,9 +1,10 @@
 """Short HTTP requests from a client that does next to nothing, so that the broker sets the pace."""
 
+import json
 import re
 import socket
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial, update_wrapper
 from urllib.parse import urlsplit
@@ -14,7 +15,7 @@ from benchmarks.target import Target
 from leveret.client.url import parse_url
 
 _AT_ONCE = 8
-_HEAD = re.compile(rb"HTTP/1.1 200 .*?content-length: (\d+).*?\r\n\r\n", re.DOTALL | re.IGNORECASE)
+_LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 _PATHS = {
     "A health check": "health/checks/alarms",
     "One queue": "queues/{vhost}/q",
@@ -24,35 +25,74 @@ _PATHS = {
 
 
 def _read_answer(client: socket.socket) -> None:
-    data = client.recv(100_000)
-    if (head := _HEAD.match(data)) is None:
-        raise ConnectionError(f"the broker answered {data[:100]}")
-    if missing := head.end() + int(head[1]) - len(data):
+    head, _, body = client.recv(100_000).partition(b"\r\n\r\n")
+    if not head.startswith(b"HTTP/1.1 20"):
+        raise ConnectionError(f"the broker answered {head[:100]}")
+    if (length := _LENGTH.search(head)) and (missing := int(length[1]) - len(body)):
         client.recv(missing, socket.MSG_WAITALL)
+
+
+def _request(target: Target, method: str, path: str, body: object = None) -> bytes:
+    login, content = parse_url(target.amqp), "" if body is None else json.dumps(body)
+    basic = b64encode(f"{login.user}:{login.password}".encode()).decode()
+    lines = [f"{method} /api/{path} HTTP/1.1", f"Host: {urlsplit(target.http).netloc}"]
+    lines += [f"Authorization: Basic {basic}"]
+    if content:
+        lines += ["Content-Type: application/json", f"Content-Length: {len(content)}"]
+    return "\r\n".join([*lines, "", content]).encode()
+
+
+def _in_rounds(target: Target, rounds: list[Sequence[bytes]]) -> Steps:
+    """Each round has a request for each connection."""
+    where = urlsplit(target.http)
+    address = socket.gethostbyname(where.hostname), where.port
+
+    def step() -> int:
+        with ExitStack() as stack:
+            clients = [stack.enter_context(socket.socket()) for _ in rounds[0]]
+            for client in clients:
+                client.connect(address)
+            for requests in rounds:
+                for client, request in zip(clients, requests, strict=True):
+                    client.sendall(request)
+                for client in clients:
+                    _read_answer(client)
+        return len(clients) * len(rounds)
+
+    yield step
 
 
 def short_requests(target: Target, path: str, each: int) -> Steps:
     with Link(target) as link:
         link.declare("q")
-    login, where = parse_url(target.amqp), urlsplit(target.http)
-    basic = b64encode(f"{login.user}:{login.password}".encode()).decode()
-    request = f"GET /api/{path.format(vhost=target.vhost)} HTTP/1.1\r\nHost: {where.netloc}\r\n"
-    request += f"Authorization: Basic {basic}\r\n\r\n"
-    address = socket.gethostbyname(where.hostname), where.port
+    request = _request(target, "GET", path.format(vhost=target.vhost))
+    yield from _in_rounds(target, [[request] * _AT_ONCE] * each)
 
-    def step() -> int:
-        with ExitStack() as stack:
-            clients = [stack.enter_context(socket.socket()) for _ in range(_AT_ONCE)]
-            for client in clients:
-                client.connect(address)
-            for _ in range(each):
-                for client in clients:
-                    client.sendall(request.encode())
-                for client in clients:
-                    _read_answer(client)
-        return _AT_ONCE * each
 
-    yield step
+def _changes_to_users(target: Target, at_once: int, form: Callable[[int], object]) -> Steps:
+    users = [f"{target.vhost}-{number}" for number in range(at_once)]
+    rounds = [[_request(target, "PUT", f"users/{u}", form(n)) for u in users] for n in range(10)]
+    yield from _in_rounds(target, rounds)
+    target.api().post("users", "bulk-delete", body={"users": users})
+
+
+def _new_tag(number: int) -> object:
+    return {"password_hash": "", "tags": [f"tag-{number}"]}
+
+
+def user_changes(target: Target) -> Steps:
+    """A user's tags changed, ten times on each connection"""
+    yield from _changes_to_users(target, _AT_ONCE, _new_tag)
+
+
+def serial_user_changes(target: Target) -> Steps:
+    """A user's tags changed, on one connection"""
+    yield from _changes_to_users(target, 1, _new_tag)
+
+
+def password_changes(target: Target) -> Steps:
+    """A user's password changed, on one connection"""
+    yield from _changes_to_users(target, 1, lambda number: {"password": f"{number}", "tags": []})
 
 
 def _case(title: str, each: int) -> Callable:
@@ -62,3 +102,4 @@ def _case(title: str, each: int) -> Callable:
 
 
 CASES = [_case(title, each) for each in (50, 1) for title in _PATHS]
+CASES += [user_changes, serial_user_changes, password_changes]

@@ -9,6 +9,7 @@ from benchmarks.target import Target
 
 def test_each_case_gets_a_row_with_a_rate(broker, pytestconfig):
     cases = ["odd_sizes", "basic_get", "queue_churn", "many_connections", "pika_acked", "http_get"]
+    cases += ["round_trips", "commits", "user_changes"]
     options = ["--leveret", broker.url, broker.http_url, "--seconds", "0.01", "--only", *cases]
 
     output = subprocess.check_output(
