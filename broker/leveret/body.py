@@ -3,6 +3,7 @@
 Joining them would take a second copy's worth of time and memory, all in one turn.
 """
 
+from collections.abc import Sequence
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -49,8 +50,14 @@ def start_of(body: Body, size: int) -> bytes:
     """Its first bytes."""
     if isinstance(body, bytes):
         return body[:size]
-    wanted: list[memoryview] = []
-    for part in body.parts:
-        wanted.append(part[:size])
-        size -= len(wanted[-1])
-    return b"".join(wanted)
+    return b"".join(first_bytes(size, body.parts))
+
+
+def first_bytes(size: int, parts: Sequence[bytes | memoryview]) -> list[bytes | memoryview]:
+    """Copies none of them."""
+    wanted: list[bytes | memoryview] = []
+    for part in parts:
+        wanted.append(memoryview(part)[:size])
+        if (size := size - len(part)) <= 0:
+            break
+    return wanted

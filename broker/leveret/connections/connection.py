@@ -272,9 +272,7 @@ class Connection(FrameSink):
 
     def fail(self, error: Exception, method: int = 0) -> None:
         """Closes the connection, and tells the client why."""
-        owes_close_ok = self._state == _WINDING_UP and isinstance(
-            self._goodbye, commands.Connection.CloseOk
-        )
+        owes_close_ok = self._state == _WINDING_UP and self._has_asked_to_close()
         if self._state > _RUNNING and not owes_close_ok:
             return
         if not isinstance(error, errors.AmqpError):
@@ -392,9 +390,12 @@ class Connection(FrameSink):
         else:
             self.output.close()
 
+    def _has_asked_to_close(self) -> bool:
+        return isinstance(self._goodbye, commands.Connection.CloseOk)
+
     def leaves_socket_to_client(self) -> bool:
-        """It has asked to close. More of its frames may be coming, and must not meet a reset."""
-        return self.client is not None and isinstance(self._goodbye, commands.Connection.CloseOk)
+        """More of its frames may be coming, and must not meet a reset."""
+        return self.client is not None and self._has_asked_to_close()
 
     def _after_goodbye(self, method: i64) -> None:
         if method == _CLOSE:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from leveret.body import first_bytes
 from leveret.storage import page_cache
 from leveret.storage.ballast import Ballast
 from leveret.storage.batches import length_of
@@ -94,7 +95,7 @@ class DiskFile:
         self._offset = -1
         end = offset + length_of(chunks)
         while offset < end:
-            some = chunks if end - offset <= LONGEST_CALL else _first(LONGEST_CALL, chunks)
+            some = chunks if end - offset <= LONGEST_CALL else first_bytes(LONGEST_CALL, chunks)
             written = _write_some(self._descriptor, some)
             if (offset := offset + written) < end:
                 chunks = _without_first(written, chunks)
@@ -115,15 +116,6 @@ def _write_some(descriptor: int, chunks: list[Chunk]) -> int:
     if sys.platform == "win32":
         return os.write(descriptor, next(filter(None, chunks)))
     return os.writev(descriptor, chunks[:_CHUNKS_PER_WRITE])
-
-
-def _first(size: int, chunks: list[Chunk]) -> list[Chunk]:
-    wanted: list[Chunk] = []
-    for chunk in chunks:
-        wanted.append(memoryview(chunk)[:size])
-        if (size := size - len(chunk)) <= 0:
-            break
-    return wanted
 
 
 def _without_first(size: int, chunks: list[Chunk]) -> list[Chunk]:
