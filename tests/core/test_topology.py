@@ -1,7 +1,7 @@
 """Declarations: what is logged about them, and what is left of them after a restart."""
 
 import pytest
-from pika.spec import Basic, Channel, Queue
+from pika.spec import Basic, Channel, Queue, Tx
 
 from leveret.queues.arguments import ARGUMENTS
 from tests.support.peer import bodies
@@ -94,6 +94,21 @@ def test_a_higher_priority_takes_over_a_quorum_queue_once_nothing_is_unacked(rig
     peer.ack(*peer.deliveries())
 
     assert (peer.deliveries(), bodies(higher.deliveries())) == ([], ["b"])
+
+
+@pytest.mark.parametrize("kind", ["exclusive", "auto_delete"])
+def test_a_subscriber_that_leaves_does_not_fail_anothers_transaction(rig, peer, kind):
+    subscriber = rig.connect()
+    subscriber.queue("replies", durable=False, **{kind: True})
+    subscriber.consume("replies")
+    peer.queue("orders")
+    peer.call(Tx.Select())
+    peer.publish("orders", "kept")
+    peer.publish("replies", "for nobody")
+    subscriber.drop()
+
+    assert isinstance(peer.call(Tx.Commit()), Tx.CommitOk)
+    assert peer.count("orders") == 1
 
 
 def test_a_connection_leaves_nothing_behind(rig):

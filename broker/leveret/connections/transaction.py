@@ -12,7 +12,6 @@ from leveret.scheduling import TURN_BUDGET, Task
 from leveret.storage.journal import Journal
 from leveret.storage.message import Message
 from leveret.vhost.spread import Spread, is_wide
-from leveret.vhost.vhost import REPLY_QUEUE
 from leveret.wire.errors import PreconditionFailed
 from leveret.wire.properties import Properties
 
@@ -58,15 +57,19 @@ class Transaction:
         self.publishing_work += _work_of(publication)
 
     def check_queues(self) -> None:
-        """A commit must not vouch for a message whose queues have all gone since it was routed."""
-        for queues in self._routes:
-            if queues and all(cast(Queue, queue).deleted for queue in queues):
-                gone = cast(Queue, queues[0])
-                if not gone.name.startswith(REPLY_QUEUE):
-                    raise PreconditionFailed(
-                        f"{gone.describe()} was deleted during the transaction, "
-                        "so nothing is committed"
-                    )
+        """A commit must not vouch for a message whose queues have all gone since it was routed.
+
+        Those that are meant to go with a client are excused, or any subscriber could fail it.
+        """
+        for route in self._routes:
+            queues = cast(list[Queue], route)
+            if all(queue.deleted for queue in queues):
+                for gone in queues:
+                    if gone.owner is None and not gone.spec.auto_delete:
+                        raise PreconditionFailed(
+                            f"{gone.describe()} was deleted during the transaction, "
+                            "so nothing is committed"
+                        )
 
     def settle(self, batches: Batches, count: i64, outcome: i64) -> None:
         for batch in batches:

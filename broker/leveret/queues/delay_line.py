@@ -40,6 +40,9 @@ class DelayLine(Queue):
         self.sweep = Sweep(backlog, self._on_due, _STRIDE_MS)
         self.sweep.by(0)
 
+    def describe(self) -> str:
+        return self.host.describe("exchange", self.name)
+
     def enqueue(self, message: Message, properties: Properties) -> bool:
         if not self.deleted:
             delay_of = self._delay_of
