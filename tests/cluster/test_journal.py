@@ -10,12 +10,12 @@ import pytest
 
 from leveret.cluster.catalog import SharedCatalog
 from leveret.cluster.database import UPKEEP, Database, set_up
-from leveret.cluster.errors import DatabaseAway, NotOwner
+from leveret.cluster.errors import DatabaseAway
 from leveret.cluster.journal import extents, shared_layout
 from leveret.management.entries import Entries
 from leveret.storage.catalog import VHOST, Change
 from leveret.storage.disk import DiskFolder
-from leveret.storage.errors import StorageError
+from leveret.storage.errors import NotOwner, StorageError
 from tests.storage.machine import Machine
 from tests.support.process import wait_until
 

@@ -1,5 +1,7 @@
 """What a client or an operator sees of a healthy cluster."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pika
 import pytest
 
@@ -49,6 +51,19 @@ def test_a_change_is_in_force_on_every_node_when_it_is_answered(cluster):
     call(other, "DELETE", "/api/users/ada")
     with pytest.raises(pika.exceptions.ConnectionClosedByBroker, match="is deleted"):
         channel.queue_declare("capped")
+
+
+def test_vhosts_come_and_go_on_all_nodes_at_once_without_an_error(cluster):
+    def live(number):
+        node, path = cluster.nodes[number % 2], f"/api/vhosts/v{number}"
+        return [call(node, method, path)[0] for method in ("PUT", "PUT", "DELETE")]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(live, range(16))) == [[201, 204, 204]] * 16
+
+    for node in cluster.nodes:
+        assert [each["name"] for each in get(node, "/api/vhosts")] == ["/"]
+        assert "no longer owns" not in node.log()
 
 
 def test_new_vhosts_go_to_the_node_that_owns_fewest_and_lists_cover_them_all(cluster):

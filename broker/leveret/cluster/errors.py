@@ -7,8 +7,3 @@ class DatabaseAway(StorageError):
 
 class UnsafeDatabase(StorageError):
     """Its settings could lose commits."""
-
-
-class NotOwner(StorageError):
-    def __init__(self) -> None:
-        super().__init__("this node no longer owns the vhost")

@@ -5,13 +5,12 @@ from itertools import pairwise
 from threading import Event
 
 from leveret.cluster.database import FETCHES, Database
-from leveret.cluster.errors import NotOwner
 from leveret.cluster.lease import Lease
 from leveret.cluster.primary import Connection
 from leveret.storage.batches import HEADER_SIZE
 from leveret.storage.contents import Layout
 from leveret.storage.disk import DiskFolder, make_folder
-from leveret.storage.errors import StorageError
+from leveret.storage.errors import NotOwner, StorageError
 from leveret.storage.ports import Chunk
 from leveret.storage.recovery import discard_checkpoint
 from leveret.storage.scan import Scan

@@ -38,6 +38,11 @@ class IndexDamage(StorageError):
         super().__init__(f"{file} is damaged. It holds nothing durable, and will be replaced")
 
 
+class NotOwner(StorageError):
+    def __init__(self) -> None:
+        super().__init__("this node no longer owns the vhost")
+
+
 class CatalogFull(StorageError, OSError):
     def __init__(self) -> None:
         super().__init__("cannot write to the catalog: the disk is full")

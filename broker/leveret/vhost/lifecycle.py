@@ -7,7 +7,7 @@ from typing import Final
 
 from leveret.scheduling import Job, Steps, Task
 from leveret.storage.contents import Layout
-from leveret.storage.errors import Damage, IndexDamage, NewerFormat, StorageError
+from leveret.storage.errors import Damage, IndexDamage, NewerFormat, NotOwner, StorageError
 from leveret.storage.pager import Cache
 from leveret.storage.ports import Workers
 from leveret.storage.store import Store
@@ -79,7 +79,9 @@ class VhostRunner:
         if isinstance(error, IndexDamage) and self.vhost is None and self._pause == _FIRST_PAUSE_MS:
             logger.warning("Vhost %r takes longer to start: %s", self.name, error)
             return
-        if str(error) != str(self.problem):
+        if isinstance(error, NotOwner):  # as when it is deleted. A lost lease has its own warning
+            logger.debug("Vhost %r has stopped: %s", self.name, error)
+        elif str(error) != str(self.problem):
             expected = isinstance(error, OSError | StorageError)
             logger.error(
                 "Vhost %r has stopped: %s", self.name, error, exc_info=None if expected else error
