@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_LOOKS = 0.005
 
 
 class Strangers:
-    """They fit in `memory`. The oldest makes way for a newcomer, once it has had a few seconds."""
+    """They fit in `memory`. The oldest makes way for a newcomer, once either has waited a while."""
 
     def __init__(self, memory: int) -> None:
         self._most = memory // _BYTES_EACH

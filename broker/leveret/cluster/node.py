@@ -11,7 +11,7 @@ from leveret.cluster.lease import Address, Lease
 from leveret.cluster.membership import Membership
 from leveret.cluster.ownership import Ownership
 from leveret.connections.environment import Environment
-from leveret.management.change_line import Plan
+from leveret.management.change_line import Group, Plan
 from leveret.management.node import Node, Resources
 from leveret.management.peers import Elsewhere
 from leveret.management.vhost_config import VHOST
@@ -70,7 +70,7 @@ class ClusterNode(Node):
         """With the database, as it is now."""
         await self.membership.look()
         await self._follow_survey()
-        async with self._changing:  # another task may still be putting the news into effect
+        async with self.changing:  # another task may still be putting the news into effect
             pass
 
     def _is_current(self) -> bool:
@@ -107,20 +107,20 @@ class ClusterNode(Node):
         self.ownership.reconcile()
         differs = self.membership.survey.catalog_version != self._catalog.version
         if self.membership.is_member and (differs or not self._is_current()):
-            await self._line.join(list)
+            await self._line.join(list)  # even an empty change begins by reading the news
 
-    async def _carry_out(self, plan: Plan) -> list[Change]:
-        async with self._changing:
+    async def _carry_out(self, group: Group) -> None:
+        async with self.changing:
             while True:
                 lease = self.membership.lease
                 news = await self._catalog.news(whole=self._read_under is not lease)
                 self._read_under = lease
                 await self._take_in(news)
-                changes = await self._completed(plan())
+                changes = await self._completed(group.plan())
                 if not changes or await self._catalog.apply(changes):
                     break
+                group.narrow()  # or other nodes could get there first every time
             await self._take_in(changes)
-        return changes
 
     async def change(self, plan: Plan) -> None:
         try:

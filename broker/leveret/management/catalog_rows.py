@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from leveret.management.change_line import Plan
 from leveret.management.entries import Entry
 from leveret.management.node import Node
 from leveret.management.pacing import lazily_sorted
@@ -27,8 +28,21 @@ def rows(node: Node, kind: str, *key_names: str, **only: str | None) -> Iterator
 
 async def put(node: Node, kind: str, key: Key, make: Callable[[Entry | None], Entry]) -> bool:
     """`make` is given the present entry. Returns whether there was none."""
-    is_new = key not in node.entries[kind]
-    await node.change(lambda: [Change(kind, key, make(node.entries[kind].get(key)))])
+    return await put_with_others(
+        node, kind, key, lambda: [Change(kind, key, make(node.entries[kind].get(key)))]
+    )
+
+
+async def put_with_others(node: Node, kind: str, key: Key, plan: Plan) -> bool:
+    """For a plan that stores this entry. Returns whether there was none."""
+    is_new = False
+
+    def look_and_plan() -> Iterable[Change]:
+        nonlocal is_new
+        is_new = key not in node.entries[kind]
+        return plan()
+
+    await node.change(look_and_plan)
     return is_new
 
 

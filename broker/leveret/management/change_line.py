@@ -3,8 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from itertools import islice
 
 from leveret.storage.catalog import Change, Key
@@ -12,69 +11,91 @@ from leveret.storage.catalog import Change, Key
 Plan = Callable[[], Iterable[Change]]  # it may be called again, until its changes are stored
 
 _MOST_SHARING = 64
-_MOST_CHANGES_TO_SHARE = 64
+_LONG_PLAN = 64  # one of so many changes goes alone
 
 
 @dataclass(slots=True)
 class _Ticket:
     plan: Plan
     outcome: asyncio.Future[list[Change]]
+    changes: list[Change] = field(default_factory=list)
     refusal: Exception | None = None
 
-    def settle(self, stored: list[Change], failure: Exception | None) -> None:
+    def begin_planning(self) -> Iterator[Change]:
+        """Returns what is left of a long plan."""
+        try:
+            rest = iter(self.plan())
+            self.changes, self.refusal = list(islice(rest, _LONG_PLAN)), None
+        except Exception as error:
+            rest, self.changes, self.refusal = iter(()), [], error
+        return rest
+
+    def settle(self, failure: Exception | None) -> None:
         if self.outcome.cancelled():
             return
         if error := self.refusal or failure:
             self.outcome.set_exception(error)
         else:
-            self.outcome.set_result(stored)
+            self.outcome.set_result(self.changes)
+
+
+class Group:
+    """The first in line, and as many of those behind it as can go with it."""
+
+    def __init__(self, candidates: list[_Ticket]) -> None:
+        self.size = 1
+        self._candidates = candidates
+
+    def plan(self) -> Iterator[Change]:
+        """All are planned on the same entries, so the group ends at the first clash."""
+        claims = _Claims()
+        for earlier, ticket in enumerate(self._candidates):
+            rest = ticket.begin_planning()
+            is_long = len(ticket.changes) == _LONG_PLAN
+            if (is_long and earlier) or not claims.take(ticket.changes):
+                return
+            self.size = earlier + 1
+            yield from ticket.changes
+            if is_long:
+                for change in rest:
+                    ticket.changes.append(change)
+                    yield change
+                return
+
+    def narrow(self) -> bool:
+        """Leaves all but the first to a later group. Returns whether there were others."""
+        del self._candidates[1:]
+        had_others, self.size = self.size > 1, 1
+        return had_others
 
 
 class ChangeLine:
-    def __init__(self, carry_out: Callable[[Plan], Awaitable[list[Change]]]) -> None:
+    def __init__(self, carry_out: Callable[[Group], Awaitable[None]]) -> None:
         self._carry_out = carry_out
         self._waiting = deque[_Ticket]()
         self._serving: asyncio.Task[None] | None = None
 
     def join(self, plan: Plan) -> asyncio.Future[list[Change]]:
-        """Gives all that was stored along with it. Cancelling that does not withdraw the plan."""
+        """Gives its changes once they are in effect. Cancelling that does not withdraw them."""
         ticket = _Ticket(plan, asyncio.get_running_loop().create_future())
         self._waiting.append(ticket)
         if self._serving is None or self._serving.done():
             self._serving = asyncio.create_task(self._serve())
         return ticket.outcome
 
+    async def drained(self) -> None:
+        if self._serving is not None:
+            await asyncio.wait([self._serving])
+
     async def _serve(self) -> None:
-        while candidates := list(islice(self._waiting, _MOST_SHARING)):
-            group, stored, failure = candidates[:1], [], None
+        while self._waiting:
+            group, failure = Group(list(islice(self._waiting, _MOST_SHARING))), None
             try:
-                stored = await self._carry_out(partial(_plan_together, candidates, group))
+                await self._carry_out(group)
             except Exception as error:
                 failure = error
-            for _ in group:
-                self._waiting.popleft().settle(stored, failure)
-
-
-def _plan_together(candidates: list[_Ticket], group: list[_Ticket]) -> Iterator[Change]:
-    """Fills in the group. All are planned on the same entries, so it ends at the first clash."""
-    claims = _Claims()
-    group.clear()
-    for ticket in candidates:
-        try:
-            rest = iter(ticket.plan())
-            changes, ticket.refusal = list(islice(rest, _MOST_CHANGES_TO_SHARE)), None
-        except Exception as error:
-            changes, ticket.refusal = [], error
-        if len(changes) == _MOST_CHANGES_TO_SHARE:
-            if not group:
-                group.append(ticket)
-                yield from changes
-                yield from rest
-            return
-        if not claims.take(changes):
-            return
-        group.append(ticket)
-        yield from changes
+            for _ in range(group.size):
+                self._waiting.popleft().settle(failure)
 
 
 class _Claims:

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 from leveret.access.access import KINDS as ACCESS_KINDS
 from leveret.connections.connection import Connection
 from leveret.connections.environment import Environment
-from leveret.management.change_line import ChangeLine, Plan
+from leveret.management.change_line import ChangeLine, Group, Plan
 from leveret.management.entries import Entries
 from leveret.management.pacing import in_slices, paced_list, paced_map
 from leveret.management.peers import Peers
@@ -72,13 +72,14 @@ class Node:
         self.sampler = Sampler(self.vhosts, self.connections, environment.census, self.usage)
         self.entries = Entries()
         self.configs = Configs(self.entries, self.scheduler)
+        self.backups = 0  # that are under way
         self.hashing = asyncio.Lock()  # a new password's hash takes a core and 16 MiB
-        self._changing = asyncio.Lock()
+        self.changing = asyncio.Lock()  # held while a change to the catalog is half done
         self._line = ChangeLine(self._carry_out)
 
     async def start(self) -> None:
         """Opens what the catalog lists."""
-        async with self._changing:
+        async with self.changing:
             stored = self.folder.catalog.everything()
             await self.entries.apply(stored)
             await self._follow(stored)
@@ -87,8 +88,8 @@ class Node:
 
     async def stop(self) -> None:
         reason = "broker forced connection closure with reason 'shutdown'"
-        await self._line.join(list)  # behind the changes that are waiting
-        async with self._changing:
+        await self._line.drained()
+        async with self.changing:
             await asyncio.gather(*(self.vhosts.stop(name, reason) for name in self.vhosts.runners))
 
     async def change(self, plan: Plan) -> None:
@@ -100,11 +101,18 @@ class Node:
         """
         await self._line.join(plan)
 
-    async def _carry_out(self, plan: Plan) -> list[Change]:
-        async with self._changing:
-            if changes := await self._completed(plan()):
+    async def _carry_out(self, group: Group) -> None:
+        async with self.changing:
+            await self._follow(await self._store_plan(group))
+
+    async def _store_plan(self, group: Group) -> list[Change]:
+        try:
+            if changes := await self._completed(group.plan()):
                 await self._store(changes)
-                await self._follow(changes)
+        except OSError:  # a full disk may still have room for one
+            if group.narrow():
+                return await self._store_plan(group)
+            raise
         return changes
 
     async def _completed(self, planned: Iterable[Change]) -> list[Change]:
@@ -145,7 +153,11 @@ class Node:
                 for name in some:
                     await self._follow_vhost(name)
             await self.vhosts.settled()
-        for (journal,) in list(self.entries[_RETIRED_JOURNAL]):
+        await self.remove_retired_journals()
+
+    async def remove_retired_journals(self) -> None:
+        """Call it with `changing` held. They stay while a backup may be reading them."""
+        for (journal,) in [] if self.backups else list(self.entries[_RETIRED_JOURNAL]):
             await self.off_loop(partial(self.folder.remove_journal, journal))
             await self._store([Change(_RETIRED_JOURNAL, (journal,), None)])
 

@@ -1,5 +1,7 @@
 """Vhosts and their limits."""
 
+from functools import partial
+
 from leveret.access.access import PERMISSION, TOPIC_PERMISSION
 from leveret.management import catalog_rows as catalog
 from leveret.management.accounts import FULL_PERMISSION
@@ -21,9 +23,8 @@ def vhost_names(operator: Operator) -> list[str]:
 
 async def put_vhost(operator: Operator, name: str, form: VhostForm) -> bool:
     operator.require(ADMINISTRATOR)
-    is_new = (name,) not in operator.node.entries[VHOST]
-    await operator.node.change(lambda: vhost_changes(operator, name, form))
-    return is_new
+    plan = partial(vhost_changes, operator, name, form)
+    return await catalog.put_with_others(operator.node, VHOST, (name,), plan)
 
 
 def vhost_changes(operator: Operator, name: str, form: VhostForm) -> list[Change]:
