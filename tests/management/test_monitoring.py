@@ -38,6 +38,22 @@ TRAFFIC = {
     "redelivered": 1,
     "acknowledged": 3,
 }
+QUEUE_TRAFFIC = {
+    "messages_published": 4,
+    "get": 1,
+    "get_ack": 2,
+    "get_empty": 1,
+    "messages_delivered": 0,
+    "messages_delivered_ack": 2,
+    "messages_redelivered": 1,
+    "messages_acked": 3,
+}
+SUMS = {
+    "rabbitmq_queue_messages_published_total": 5,
+    "rabbitmq_queue_messages_delivered_total": 1,
+    "rabbitmq_channel_messages_published_total": 7,
+    "rabbitmq_channel_messages_unroutable_dropped_total": 1,
+}
 
 
 def scrape(api, path="/metrics"):
@@ -130,6 +146,14 @@ def test_traffic_is_counted_exactly_and_outlives_its_vhost(api, vhost):
         return {each: now[name(each)] - before[name(each)] for each in TRAFFIC}
 
     assert counted() == TRAFFIC
+    of_queue = {
+        each.name.removeprefix("rabbitmq_queue_").removesuffix("_total"): each.value
+        for each in scrape(api, "/metrics/per-object")
+        if each.labels.get("queue") == queue and each.name.endswith("_total")
+    }
+    assert of_queue == QUEUE_TRAFFIC
+    after = values(api)
+    assert {name: after[name] - before[name] for name in SUMS} == SUMS
     api.delete(f"vhosts/{vhost}")
     assert counted() == TRAFFIC
 
@@ -172,6 +196,15 @@ def test_the_age_of_the_oldest_message_grows_and_ends_with_it(api, vhost):
     assert values(api)["leveret_queue_oldest_message_age_seconds"] >= 0.049
     client.drain(queue)
     assert api.get(path)["oldest_message_age"] is None
+
+
+def test_a_stream_does_not_pass_for_a_queue_that_is_stuck(start_broker):
+    api = Api(start_broker().http_url)
+    api.put("queues/%2F/events", {"durable": True, "arguments": {"x-queue-type": "stream"}})
+    api.post("exchanges/%2F/amq.default/publish", {"routing_key": "events", "payload": "a"})
+    wait_until(lambda: api.get("queues/%2F/events")["oldest_message_age"])
+
+    assert values(api)["leveret_queue_oldest_message_age_seconds"] == 0
 
 
 def test_a_queue_shows_its_counts_and_rates_at_once(api, vhost):

@@ -2,22 +2,19 @@
 
 import platform
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain, product
 from operator import attrgetter
 
-from prometheus_client import generate_latest
 from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
     HistogramMetricFamily,
     Metric,
 )
-from prometheus_client.registry import Collector
 
 from leveret import __version__
 from leveret.buckets import Buckets
 from leveret.connections.handshake import RABBITMQ_VERSION
+from leveret.management.exposition import family, help_for, render, single
 from leveret.management.node import Node
 from leveret.management.pacing import paced_filter, paced_list, paced_map
 from leveret.management.parameters import cluster_name
@@ -46,9 +43,29 @@ _TRAFFIC = {
     "redelivered": ["redelivered"],
     "acknowledged": ["acked"],
 }
+# RabbitMQ has these both of its queues and of its channels.
+_DELIVERIES = {
+    "get_ack_total": "got",
+    "get_total": "got_no_ack",
+    "get_empty_total": "got_nothing",
+    "messages_delivered_ack_total": "consumed",
+    "messages_delivered_total": "consumed_no_ack",
+    "messages_redelivered_total": "redelivered",
+    "messages_acked_total": "acked",
+}
+_PUBLISHES = {
+    "queue_messages_published_total": "routed",
+    "channel_messages_published_total": "published",
+    "channel_messages_confirmed_total": "confirmed",
+    "channel_messages_unroutable_dropped_total": "unroutable_dropped",
+    "channel_messages_unroutable_returned_total": "unroutable_returned",
+}
 Measure = Callable[[Queue], float]
+_DELIVERY_COUNTS: dict[str, Measure] = {
+    name: attrgetter(f"traffic.{counter}") for name, counter in _DELIVERIES.items()
+}
 # By the families that /metrics/detailed is asked for.
-QUEUE_FAMILIES: dict[str, dict[str, Measure]] = {
+_QUEUE_GAUGES: dict[str, dict[str, Measure]] = {
     "queue_coarse_metrics": {
         "messages_ready": attrgetter("tally.ready"),
         "messages_unacked": attrgetter("tally.held"),
@@ -57,7 +74,7 @@ QUEUE_FAMILIES: dict[str, dict[str, Measure]] = {
     "queue_consumer_count": {"consumers": lambda queue: len(queue.consumers)},
     "queue_metrics": {"messages_ready_bytes": attrgetter("tally.ready_bytes")},
 }
-_OWNER = "leveret_vhost_owner"
+_QUEUE_FAMILIES = _QUEUE_GAUGES | {"queue_delivery_metrics": _DELIVERY_COUNTS}
 _AGE = "leveret_queue_oldest_message_age_seconds"
 
 
@@ -66,33 +83,39 @@ async def totals(node: Node) -> bytes:
     everything = [queue for vhost in node.vhosts.all_running() for queue in vhost.queues.values()]
     queues = await paced_filter(_adds_to_totals, everything)
     families = await _of_broker(node, "aggregated")
-    for name, measure in _measures(QUEUE_FAMILIES, "rabbitmq_queue_"):
-        families.append(_gauge(name, sum(await paced_map(measure, queues))))
-    families.append(_gauge(_AGE, max(await paced_map(_age, queues), default=0)))
+    families += await paced_list(_sums_over_queues_and_channels(node))
+    for name, measure in _measures(_QUEUE_GAUGES, "rabbitmq_queue_"):
+        families.append(single(name, sum(await paced_map(measure, queues))))
+    families.append(single(_AGE, max(await paced_map(_age, queues), default=0)))
     kept = sum(await paced_map(_kept_past_limit, queues))
-    families.append(_counter("leveret_messages_kept_past_delivery_limit", kept))
-    return _render(families)
+    families.append(single("leveret_messages_kept_past_delivery_limit_total", kept))
+    return render(families)
 
 
 async def per_object(node: Node, vhosts: Sequence[VirtualHost]) -> list[bytes]:
-    measures = [*_measures(QUEUE_FAMILIES, "rabbitmq_queue_"), (_AGE, _age)]
-    owners = GaugeMetricFamily(_OWNER, _help(_OWNER), labels=["vhost", "node"])
+    measures = [*_measures(_QUEUE_FAMILIES, "rabbitmq_queue_"), (_AGE, _age)]
+    measures.append(("rabbitmq_queue_messages_published_total", attrgetter("traffic.published")))
+    owners = family("leveret_vhost_owner", "vhost", "node")
     for vhost in vhosts:
         owners.add_metric([vhost.name, node.name], 1)
-    general = _render([*await _of_broker(node, "per-object"), owners])
+    general = render([*await _of_broker(node, "per-object"), owners])
     return [general, *await _per_queue(vhosts, measures)]
 
 
 async def detailed(
     node: Node, vhosts: Sequence[VirtualHost], families: Sequence[str]
 ) -> list[bytes]:
-    chosen = {name: QUEUE_FAMILIES[name] for name in families if name in QUEUE_FAMILIES}
+    chosen = {name: _QUEUE_FAMILIES[name] for name in families if name in _QUEUE_FAMILIES}
     measures = _measures(chosen, "rabbitmq_detailed_queue_")
-    return [_render(_identity(node, "detailed")), *await _per_queue(vhosts, measures)]
+    return [render(_identity(node, "detailed")), *await _per_queue(vhosts, measures)]
 
 
 def _measures(families: dict[str, dict[str, Measure]], prefix: str) -> list[tuple[str, Measure]]:
     return [(prefix + name, how) for each in families.values() for name, how in each.items()]
+
+
+def _has_had_traffic(queue: Queue) -> bool:
+    return bool(queue.traffic.published) or any(count(queue) for count in _DELIVERY_COUNTS.values())
 
 
 def _adds_to_totals(queue: Queue) -> bool:
@@ -104,24 +127,28 @@ def _kept_past_limit(queue: Queue) -> int:
 
 
 def _age(queue: Queue) -> float:
-    return oldest_message_age(queue) or 0
+    """A stream keeps what has been read, so its age would hide every queue that is stuck."""
+    return (oldest_message_age(queue) or 0) if isinstance(queue, WorkQueue) else 0
 
 
 async def _per_queue(
     vhosts: Sequence[VirtualHost], measures: list[tuple[str, Measure]]
 ) -> list[bytes]:
-    queues = [queue for vhost in vhosts for queue in vhost.queues.values()]
+    """As on RabbitMQ, a queue has no counters until it is used."""
+    every = [queue for vhost in vhosts for queue in vhost.queues.values()]
+    used = await paced_filter(_has_had_traffic, every)
 
-    def piece(job: tuple[str, Measure, int]) -> bytes:
-        name, measure, start = job
-        family = GaugeMetricFamily(name, _help(name), labels=["vhost", "queue"])
-        for queue in queues[start : start + _SAMPLES_PER_PIECE]:
-            family.add_metric([queue.host.name, queue.name], measure(queue))
-        text = _render([family])
-        return text.split(b"\n", 2)[2] if start else text  # a family has one HELP and one TYPE
+    def pieces() -> Iterator[bytes]:
+        for name, measure in measures:
+            queues = used if name.endswith("_total") else every
+            for start in range(0, len(queues), _SAMPLES_PER_PIECE):
+                samples = family(name, "vhost", "queue")
+                for queue in queues[start : start + _SAMPLES_PER_PIECE]:
+                    samples.add_metric([queue.host.name, queue.name], measure(queue))
+                text = render([samples])
+                yield text.split(b"\n", 2)[2] if start else text  # one HELP and one TYPE
 
-    starts = range(0, len(queues), _SAMPLES_PER_PIECE)
-    return await paced_map(piece, ((*each, start) for each in measures for start in starts))
+    return await paced_list(pieces())
 
 
 async def _of_broker(node: Node, endpoint: str) -> list[Metric]:
@@ -130,46 +157,54 @@ async def _of_broker(node: Node, endpoint: str) -> list[Metric]:
 
 
 def _identity(node: Node, endpoint: str) -> Iterator[Metric]:
-    yield _gauge(
+    yield single(
         "rabbitmq_identity_info",
         1,
         rabbitmq_cluster=cluster_name(node),
         rabbitmq_node=node.name,
         rabbitmq_endpoint=endpoint,
     )
-    yield _gauge("rabbitmq_build_info", 1, rabbitmq_version=RABBITMQ_VERSION, erlang_version="")
-    yield _gauge("leveret_build_info", 1, version=__version__, python=platform.python_version())
+    yield single("rabbitmq_build_info", 1, rabbitmq_version=RABBITMQ_VERSION, erlang_version="")
+    yield single("leveret_build_info", 1, version=__version__, python=platform.python_version())
 
 
 def _objects(node: Node) -> Iterator[Metric]:
     for name, count in node.sampler.churn.counts().items():
-        yield _counter(f"rabbitmq_{name}", count)
+        yield single(f"rabbitmq_{name}_total", count)
     connection_count, channel_count = node.environment.census.open_now()
-    yield _gauge("rabbitmq_connections", connection_count)
-    yield _gauge("rabbitmq_channels", channel_count)
-    yield _gauge("rabbitmq_queues", sum(len(vhost.queues) for vhost in node.vhosts.all_running()))
+    yield single("rabbitmq_connections", connection_count)
+    yield single("rabbitmq_channels", channel_count)
+    yield single("rabbitmq_queues", sum(len(vhost.queues) for vhost in node.vhosts.all_running()))
     channels = [each.deliveries for client in node.connections for each in client.channels.values()]
     consumers = sum(len(channel.subscriptions) for channel in channels)
     publishers = sum(channel.traffic.published > 0 for channel in channels)
-    yield _gauge("rabbitmq_consumers", consumers)
-    yield _gauge("rabbitmq_global_consumers", consumers, protocol="amqp091")
-    yield _gauge("rabbitmq_global_publishers", publishers, protocol="amqp091")
-    yield _counter("rabbitmq_auth_attempts_failed", node.access.refused_logins)
+    yield single("rabbitmq_consumers", consumers)
+    yield single("rabbitmq_global_consumers", consumers, protocol="amqp091")
+    yield single("rabbitmq_global_publishers", publishers, protocol="amqp091")
+    yield single("rabbitmq_auth_attempts_failed_total", node.access.refused_logins)
+
+
+def _total(node: Node, path: str) -> float:
+    return node.sampler.lifetime.sum(path, attrgetter(path))
+
+
+def _sums_over_queues_and_channels(node: Node) -> Iterator[Metric]:
+    for name, counter in _PUBLISHES.items():
+        yield single(f"rabbitmq_{name}", _total(node, f"traffic.{counter}"))
+    for kind, (name, counter) in product(("queue", "channel"), _DELIVERIES.items()):
+        yield single(f"rabbitmq_{kind}_{name}", _total(node, f"traffic.{counter}"))
 
 
 def _traffic(node: Node) -> Iterator[Metric]:
-    def total(path: str) -> float:
-        return node.sampler.lifetime.sum(path, attrgetter(path))
-
     for name, counters in _TRAFFIC.items():
-        count = sum(total(f"traffic.{each}") for each in counters)
-        yield _counter(f"rabbitmq_global_messages_{name}", count, protocol="amqp091")
+        count = sum(_total(node, f"traffic.{each}") for each in counters)
+        yield single(f"rabbitmq_global_messages_{name}_total", count, protocol="amqp091")
     for name, counter in (
         ("dead_lettered", "dead_letters"),
         ("dead_letters_dropped", "lost_dead_letters"),
         ("delayed_dropped", "lost_delayed"),
     ):
-        yield _counter(f"leveret_messages_{name}", total(f"forwarder.{counter}"))
+        yield single(f"leveret_messages_{name}_total", _total(node, f"forwarder.{counter}"))
     yield _histogram(node, "rabbitmq_message_size_bytes", SIZE_BUCKETS, attrgetter("body_sizes"))
     syncs = attrgetter("store.journal.sync_microseconds")
     yield _histogram(node, "leveret_sync_duration_seconds", SYNC_BUCKETS, syncs, 1e6)
@@ -192,23 +227,7 @@ def _resources(node: Node) -> Iterator[Metric]:
         "leveret_vhosts_owned": len(node.vhosts.runners),
         "leveret_vhosts_down": len(node.vhosts.runners) - len(node.vhosts.all_running()),
     }.items():
-        yield _gauge(name, value)
-
-
-def _help(name: str) -> str:
-    return name.partition("_")[2].replace("_", " ").capitalize()
-
-
-def _gauge(name: str, value: float, **labels: str) -> Metric:
-    family = GaugeMetricFamily(name, _help(name), labels=list(labels))
-    family.add_metric(list(labels.values()), value)
-    return family
-
-
-def _counter(name: str, value: float, **labels: str) -> Metric:
-    family = CounterMetricFamily(name, _help(name), labels=list(labels))
-    family.add_metric(list(labels.values()), value)
-    return family
+        yield single(name, value)
 
 
 def _histogram(
@@ -227,16 +246,4 @@ def _histogram(
 
     buckets = list(zip(labels, accumulate(map(count, range(len(labels)))), strict=True))
     total = lifetime.sum(name, lambda vhost: int(part_of(vhost).total)) / unit
-    return HistogramMetricFamily(name, _help(name), buckets, total)
-
-
-class _Ready(Collector):
-    def __init__(self, families: Iterable[Metric]) -> None:
-        self._families = families
-
-    def collect(self) -> Iterable[Metric]:
-        return self._families
-
-
-def _render(families: Iterable[Metric]) -> bytes:
-    return generate_latest(_Ready(families))
+    return HistogramMetricFamily(name, help_for(name), buckets, total)
