@@ -3,13 +3,10 @@
 import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, chain, product
+from itertools import accumulate, chain
 from operator import attrgetter
 
-from prometheus_client.core import (
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client.core import HistogramMetricFamily, Metric
 
 from leveret import __version__
 from leveret.buckets import Buckets
@@ -136,11 +133,12 @@ async def _per_queue(
 ) -> list[bytes]:
     """As on RabbitMQ, a queue has no counters until it is used."""
     every = [queue for vhost in vhosts for queue in vhost.queues.values()]
-    used = await paced_filter(_has_had_traffic, every)
+    counters = {name for name, _ in measures if name.endswith("_total")}
+    used = await paced_filter(_has_had_traffic, every) if counters else []
 
     def pieces() -> Iterator[bytes]:
         for name, measure in measures:
-            queues = used if name.endswith("_total") else every
+            queues = used if name in counters else every
             for start in range(0, len(queues), _SAMPLES_PER_PIECE):
                 samples = family(name, "vhost", "queue")
                 for queue in queues[start : start + _SAMPLES_PER_PIECE]:
@@ -191,8 +189,10 @@ def _total(node: Node, path: str) -> float:
 def _sums_over_queues_and_channels(node: Node) -> Iterator[Metric]:
     for name, counter in _PUBLISHES.items():
         yield single(f"rabbitmq_{name}", _total(node, f"traffic.{counter}"))
-    for kind, (name, counter) in product(("queue", "channel"), _DELIVERIES.items()):
-        yield single(f"rabbitmq_{kind}_{name}", _total(node, f"traffic.{counter}"))
+    for name, counter in _DELIVERIES.items():
+        count = _total(node, f"traffic.{counter}")
+        yield single(f"rabbitmq_queue_{name}", count)
+        yield single(f"rabbitmq_channel_{name}", count)
 
 
 def _traffic(node: Node) -> Iterator[Metric]:
