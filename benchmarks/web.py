@@ -26,9 +26,11 @@ _PATHS = {
 
 def _read_answer(client: socket.socket) -> None:
     head, _, body = client.recv(100_000).partition(b"\r\n\r\n")
-    if not head.startswith(b"HTTP/1.1 20"):
+    if head.startswith((b"HTTP/1.1 201", b"HTTP/1.1 204")):
+        return
+    if not head.startswith(b"HTTP/1.1 200") or (length := _LENGTH.search(head)) is None:
         raise ConnectionError(f"the broker answered {head[:100]}")
-    if (length := _LENGTH.search(head)) and (missing := int(length[1]) - len(body)):
+    if missing := int(length[1]) - len(body):
         client.recv(missing, socket.MSG_WAITALL)
 
 
